@@ -1,0 +1,1 @@
+"""Pixel evidence for each label."""

@@ -1,0 +1,1 @@
+"""File formats, and the pairing of images with masks."""

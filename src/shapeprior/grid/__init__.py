@@ -1,0 +1,1 @@
+"""Images with physical geometry, poses, sampling, filters and an ordered parallel map."""

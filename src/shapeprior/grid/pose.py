@@ -1,0 +1,64 @@
+"""Position, scale and rotation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from shapeprior.grid.geometry import Array, homogeneous
+
+
+def rotation_matrix(angles: ArrayLike) -> Array:
+    """Return the rotation by one angle (2D) or by a rotation vector of three (3D), in radians.
+
+    A positive 2D angle turns the first axis towards the second.
+    """
+    angles = np.atleast_1d(np.asarray(angles, float))
+    if len(angles) == 3:
+        return Rotation.from_rotvec(angles).as_matrix()
+    cos, sin = np.cos(angles[0]), np.sin(angles[0])
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """The map x -> position + scale * rotation @ x, from an object's frame to physical space."""
+
+    position: Array
+    scale: float
+    rotation: Array
+
+    @classmethod
+    def at(cls, position: ArrayLike, scale: float = 1.0, angles: ArrayLike | None = None) -> Pose:
+        """Build a pose from `angles` as `rotation_matrix` takes them; upright without."""
+        position = np.asarray(position, float)
+        rotation = np.eye(len(position)) if angles is None else rotation_matrix(angles)
+        return cls(position, float(scale), rotation)
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> Pose:
+        """Return the pose nearest to a (d + 1, d + 1) matrix of positive determinant."""
+        left, stretches, right = np.linalg.svd(matrix[:-1, :-1])
+        return cls(matrix[:-1, -1].copy(), float(np.exp(np.log(stretches).mean())), left @ right)
+
+    @property
+    def matrix(self) -> Array:
+        return homogeneous(self.scale * self.rotation, self.position)
+
+    @property
+    def angles(self) -> Array:
+        """The rotation in radians: shape (1,) in 2D, and a rotation vector (3,) in 3D."""
+        if len(self.position) == 3:
+            return Rotation.from_matrix(self.rotation).as_rotvec()
+        return np.array([np.arctan2(self.rotation[1, 0], self.rotation[0, 0])])
+
+    def inverse(self) -> Pose:
+        return Pose(-self.rotation.T @ self.position / self.scale, 1 / self.scale, self.rotation.T)
+
+    def __matmul__(self, inner: Pose) -> Pose:
+        """Return the pose that applies `inner` first, then this one."""
+        position = self.position + self.scale * self.rotation @ inner.position
+        return Pose(position, self.scale * inner.scale, self.rotation @ inner.rotation)

@@ -1,0 +1,1 @@
+"""The contour engine and its terms."""

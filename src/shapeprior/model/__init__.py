@@ -1,0 +1,1 @@
+"""Learning a model, segmenting with it, and its file."""

@@ -1,0 +1,1 @@
+"""Finding the object's pose in an image."""

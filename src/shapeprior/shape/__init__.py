@@ -1,0 +1,1 @@
+"""Distance maps, alignment, shape spaces, priors and overlap metrics."""

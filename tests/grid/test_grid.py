@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from shapeprior import Image, InputError
+from shapeprior.grid.filters import block_mean, gaussian
+from shapeprior.grid.geometry import Grid
+from shapeprior.grid.parallel import ordered_map
+from shapeprior.grid.pose import Pose
+from shapeprior.grid.sampling import downsample, in_view, resample, resample_labels, sample
+
+SHAPES = [(23,), (17, 12), (9, 11, 8)]
+
+
+def noise(shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def turned(ndim):
+    return Pose.at(np.full(ndim, 0.7), 0.9, {1: None, 2: 0.3, 3: [0.1, -0.2, 0.3]}[ndim])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sampling_agrees_with_scipy(shape):
+    values, source = noise(shape), Grid.regular(shape, [1.5, 1, 2][: len(shape)])
+    target = source.moved(turned(len(shape)).matrix)
+    indices = source.to_index(target.points())
+    expected = ndimage.map_coordinates(values, np.moveaxis(indices, -1, 0), order=1, mode="nearest")
+    np.testing.assert_allclose(resample(values, source, target), expected, atol=1e-5)
+    np.testing.assert_allclose(sample(values, indices), expected, atol=1e-5)
+    inside = ((indices > -0.5) & (indices < np.array(shape) - 0.5)).all(axis=-1)
+    np.testing.assert_array_equal(in_view(source, target), inside)
+    np.testing.assert_array_equal(resample(values, source, target, fill=-1) >= 0, inside)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_gaussian_agrees_with_scipy(shape):
+    values, sigmas = noise((*shape, 2)), [2.0, 1.0, 3.0][: len(shape)]
+    expected = ndimage.gaussian_filter(values, [*sigmas, 0], mode="nearest", truncate=3)
+    np.testing.assert_allclose(gaussian(values, sigmas), expected, atol=1e-5)
+
+
+def test_block_mean_counts_a_partial_block():
+    np.testing.assert_allclose(block_mean(np.arange(5.0), (2,)), [0.5, 2.5, 4])
+
+
+def test_downsampling_does_not_alias():
+    stripes, source = np.tile([0.0, 0, 0, 1], (16, 8)), Grid.regular((16, 32))
+    np.testing.assert_allclose(downsample(stripes, source, source.resized((4, 8))), 0.25)
+
+
+def test_labels_follow_a_flipped_grid():
+    labels, source = np.arange(6).reshape(2, 3), Grid.regular((2, 3))
+    flipped = source.moved(np.array([[1, 0, 0], [0, -1, 2], [0, 0, 1]]))
+    np.testing.assert_array_equal(resample_labels(labels, source, flipped), labels[:, ::-1])
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_poses_compose_like_their_matrices(ndim):
+    pose = turned(ndim)
+    np.testing.assert_allclose((pose @ pose).matrix, pose.matrix @ pose.matrix)
+    np.testing.assert_allclose(pose.inverse().matrix, np.linalg.inv(pose.matrix))
+    np.testing.assert_allclose(Pose.from_matrix(pose.matrix).angles, pose.angles)
+
+
+def test_spacing_settles_what_is_a_channel():
+    assert Image(np.zeros((8, 8, 3))).channels == 3
+    assert Image(np.zeros((8, 8, 3)), spacing=(1, 1, 5)).shape == (8, 8, 3)
+    assert Image(np.zeros((8, 8, 7)), spacing=(1, 1)).channels == 7
+
+
+@pytest.mark.parametrize("spacing", [(1, 0), (1, np.nan), (1, 1, 1, 1)])
+def test_bad_spacing_is_refused(spacing):
+    with pytest.raises(InputError):
+        Image(np.zeros((4, 4)), spacing=spacing)
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_the_map_keeps_order(jobs):
+    assert list(ordered_map(abs, range(0, -20, -1), jobs)) == list(range(20))
