@@ -1,3 +1,6 @@
+from .files.reading import read_image as read_image
+from .files.reading import read_mask as read_mask
+from .files.writing import write_image as write_image
 from .grid.errors import InputError as InputError
 from .grid.image import Image as Image
 
