@@ -26,6 +26,16 @@ def signed_distance(mask: Array, spacing: ArrayLike = 1.0) -> Array:
     return np.copysign(np.sqrt(np.abs(squares)), squares)
 
 
+def redistance(phi: Array, spacing: ArrayLike = 1.0) -> Array:
+    """Return the signed distance map of `phi` < 0, keeping `phi` within a cell of its zero level.
+
+    What is kept places the outline between the samples.
+    """
+    cell = float(np.max(spacing))
+    exact = signed_distance(phi < 0, spacing)
+    return np.where(np.abs(exact) < cell, np.clip(phi, -cell, cell), exact).astype(np.float32)
+
+
 @kernel
 def _spread(squares: Array, step: float, far: float) -> None:
     """Extend signed squared distances along the middle axis, in place.
