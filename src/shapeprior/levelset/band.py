@@ -1,0 +1,103 @@
+"""A level set and the narrow band around its contour."""
+
+import numpy as np
+
+from shapeprior.grid.geometry import Array, Grid
+from shapeprior.levelset import kernels
+
+
+class Band:
+    """The state of one evolution. Its buffers are allocated once, and a step visits only the band.
+
+    `phi` is a read-only view of the level set, which is constant at ±`far` beyond the band.
+    """
+
+    def __init__(self, start: Array, grid: Grid) -> None:
+        spacing = grid.spacing
+        self.far = np.float32(max(3 * spacing.min(), 2 * spacing.max()))
+        shape = (1,) * (3 - grid.ndim) + grid.shape
+        z, y, x = np.float32([spacing.max()] * (3 - grid.ndim) + list(spacing))
+        self._spacing = (z, y, x)
+        self._strides = (shape[1] * shape[2], shape[2], 1)
+        self._flags = _frame_flags(shape)
+        self._phi = np.empty(grid.size, np.float32)
+        # The kernels write one entry past the end of a list, and a sample may change lists.
+        self._active, self._outer = np.empty((2, grid.size + 1), np.uint32)
+        self._work = np.empty((grid.size, 3), np.float32)
+        self.phi = self._phi.reshape(grid.shape)
+        self.phi.flags.writeable = False
+        self.restart(start)
+
+    @property
+    def contour(self) -> Array:
+        """Flat indices of the samples that have a neighbour across the contour."""
+        return self._active[: self._actives]
+
+    def restart(self, start: Array) -> None:
+        """Take the contour of another float32 level set, of any scale."""
+        self._actives = kernels.find_contour(
+            start.ravel(),
+            self._phi,
+            self._flags,
+            self._active,
+            self._strides,
+            self._spacing,
+            self.far,
+        )
+        self._outers = 0
+        self._surround(self.contour)
+
+    def step(self, speed: Array, curvature: Array, advection: Array) -> float:
+        """Advance under flat fields as `kernels.move` takes them; return the time that passed."""
+        phi, flags, strides = self._phi, self._flags, self._strides
+        duration = kernels.move(
+            phi,
+            flags,
+            self.contour,
+            self._work,
+            strides,
+            self._spacing,
+            speed,
+            curvature,
+            advection,
+        )
+        self._extrapolate(0)
+        self._actives, stayed, self._outers = kernels.regroup(
+            phi, flags, self._active, self._outer, self._actives, self._outers, strides
+        )
+        self._surround(self.contour[stayed:])
+        return duration
+
+    def finish(self) -> Array:
+        """Return the signed distance, clamped at ±`far`. No step can follow."""
+        kernels.widen(
+            self._phi,
+            self._flags,
+            self._outer,
+            self._outers,
+            self._strides,
+            self._spacing,
+            self.far,
+        )
+        return self._phi.reshape(self.phi.shape)
+
+    def _surround(self, fresh: Array) -> None:
+        known = self._outers
+        self._outers = kernels.enlist(self._flags, fresh, self._outer, known, self._strides)
+        self._extrapolate(known)
+
+    def _extrapolate(self, first: int) -> None:
+        outer = self._outer[first : self._outers]
+        self._outers = first + kernels.extrapolate(
+            self._phi, self._flags, outer, self._strides, self._spacing, self.far
+        )
+
+
+def _frame_flags(shape: tuple[int, ...]) -> Array:
+    """Return one byte a sample, with a bit set for each neighbour that lies inside the frame."""
+    flags = np.full(shape, 0b111111, np.uint8)
+    for axis in range(3):
+        faces = np.moveaxis(flags, axis, 0)
+        faces[0] -= 1 << 2 * axis
+        faces[-1] -= 2 << 2 * axis
+    return flags.ravel()

@@ -1,0 +1,188 @@
+"""Evolving a contour under a list of terms until it comes to rest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from shapeprior.grid.errors import InputError
+from shapeprior.grid.filters import gaussian
+from shapeprior.grid.geometry import Array, Grid
+from shapeprior.levelset.band import Band
+from shapeprior.levelset.term import Force, Term
+
+_SHORTEST_WINDOW = 4  # steps over which movement is measured
+_SEED_RADIUS = 2  # samples: a new hole or island must be able to hold this size
+
+
+class StopReason(StrEnum):
+    CONVERGED = "converged"
+    STEP_LIMIT = "step limit"
+    VANISHED = "vanished"
+    FILLED = "filled the frame"
+
+
+@dataclass(frozen=True, eq=False)
+class Evolution:
+    """Where a contour stopped, and why.
+
+    `phi` is float32 and negative inside: the physical distance to the contour, clamped at three
+    of the finest spacings or two of the coarsest, whichever is more. `time` is the sum of the
+    time steps, in which a speed of 1 covers one physical unit.
+    """
+
+    phi: Array
+    steps: int
+    time: float
+    reason: StopReason
+
+    @property
+    def mask(self) -> Array:
+        return self.phi < 0
+
+
+def evolve_contour(
+    start: Array,
+    grid: Grid,
+    terms: Sequence[Term],
+    *,
+    max_steps: int = 500,
+    tolerance: float = 0.005,
+    callback: Callable[[int, Array], object] | None = None,
+) -> Evolution:
+    """Move a contour under the sum of the terms' forces.
+
+    Each step is as long as is stable, and moves the contour half a sample at most. What lies
+    beyond the frame is unknown, so the contour may rest on the border.
+
+    Parameters
+    ----------
+    start
+        A boolean mask, or a float level set of any scale that is negative inside.
+    tolerance
+        The contour has converged when no part of it moves more than this many of the finest
+        spacings a step, over a run of steps in which every refreshing term was refreshed.
+    callback
+        Called after each step with its number and a read-only view of the level set; copy the
+        view to keep it.
+    """
+    band = Band(_level_set(start, grid), grid)
+    forces = _Forces(terms, grid)
+    window = max([_SHORTEST_WINDOW, *(term.interval for term in terms)])
+    allowed = tolerance * window * grid.spacing.min()
+    steps, time, reason = 0, 0.0, StopReason.STEP_LIMIT
+    while steps < max_steps:
+        if len(band.contour) or steps == 0:
+            forces.refresh(band.phi, steps)
+        if steps % window == 0:
+            watched = band.contour.copy()
+            before = band.phi.take(watched)
+            forces.seed(band)
+        if not len(band.contour):
+            break
+        time += band.step(*forces.fields)
+        steps += 1
+        if callback is not None:
+            callback(steps, band.phi)
+        if steps % window == 0 and _at_rest(band, watched, before, allowed):
+            reason = StopReason.CONVERGED
+            break
+    if not len(band.contour):
+        reason = StopReason.FILLED if band.phi.flat[0] < 0 else StopReason.VANISHED
+    return Evolution(band.finish(), steps, time, reason)
+
+
+def _level_set(start: Array, grid: Grid) -> Array:
+    start = np.asarray(start)
+    if start.shape != grid.shape:
+        raise InputError(
+            f"The first contour has shape {start.shape} and its grid {grid.shape}. "
+            "Give a start of the image's size."
+        )
+    if start.dtype == bool:
+        return np.float32(0.5) - start
+    if start.dtype.kind != "f" or not np.isfinite(start).all():
+        raise InputError(
+            f"The first contour ({start.dtype}) is neither a boolean mask nor a finite float "
+            "level set. For labels, pass `labels > 0`."
+        )
+    return np.array(start, np.float32, order="C")
+
+
+def _at_rest(band: Band, watched: Array, before: Array, allowed: float) -> bool:
+    """Say whether the `watched` samples kept their values, and no piece appeared elsewhere."""
+    if np.abs(band.phi.take(watched) - before).max(initial=0) >= allowed:
+        return False
+    # A sample that only just changes side brings at most its neighbours into the contour.
+    flipped = np.count_nonzero((band.phi.take(watched) < 0) != (before < 0))
+    return len(band.contour) <= len(watched) + 2 * band.phi.ndim * flipped
+
+
+class _Forces:
+    """The terms' latest forces, and their sum as the flat fields that a step takes."""
+
+    def __init__(self, terms: Sequence[Term], grid: Grid) -> None:
+        self._terms, self._grid = terms, grid
+        self._latest = [Force()] * len(terms)
+
+    def refresh(self, phi: Array, step: int) -> None:
+        """Ask the terms that are due at `step` for their forces."""
+        stale = step == 0
+        for index, term in enumerate(self._terms):
+            if step == 0 or (term.interval and step % term.interval == 0):
+                self._latest[index] = _checked(term.force(phi, self._grid), term, self._grid)
+                stale = True
+        if stale:
+            self._total = total = sum(self._latest, Force())
+            advection = np.empty(0) if total.advection is None else total.advection
+            self.fields = (
+                _flat(total.speed),
+                _flat(total.curvature),
+                _flat(advection).reshape(-1, self._grid.ndim),
+            )
+
+    def seed(self, band: Band) -> None:
+        """Open holes and start islands where a term that acts everywhere asks for them.
+
+        The other terms can refuse: the summed speed must agree, and outweigh the curvature of
+        a small ball even after smoothing, so that noise starts nothing.
+        """
+        pairs = zip(self._terms, self._latest, strict=True)
+        speeds = [force.speed for term, force in pairs if term.everywhere]
+        if not speeds:
+            return
+        grid, phi = self._grid, band.phi
+        side = np.sign(phi)
+        seeds = (np.abs(phi) == band.far) & (sum(speeds) * side > 0)
+        if not seeds.any():
+            return
+        speed = np.broadcast_to(self._total.speed, grid.shape)
+        smooth = gaussian(speed, grid.spacing.min() / grid.spacing)
+        resistance = self._total.curvature * (grid.ndim - 1) / (_SEED_RADIUS * grid.spacing.min())
+        seeds &= np.minimum(speed * side, smooth * side) > resistance
+        if seeds.any():
+            band.restart(np.where(seeds, -phi, phi))
+
+
+def _flat(values: float | Array) -> Array:
+    return np.require(values, np.float32, ["C", "W"]).reshape(-1)
+
+
+def _checked(force: Force, term: Term, grid: Grid) -> Force:
+    """Return `force` if the kernels, which check no bounds, can take it."""
+    name = type(term).__name__
+    parts = [(force.speed, [grid.shape, ()]), (force.curvature, [grid.shape, ()])]
+    if force.advection is not None:
+        parts.append((force.advection, [(*grid.shape, grid.ndim)]))
+    for values, shapes in parts:
+        if np.shape(values) not in shapes:
+            raise InputError(
+                f"{name} gave a field of shape {np.shape(values)} where {shapes[0]} is needed. "
+                "Build the term on the contour's grid."
+            )
+        if not np.isfinite(values).all():
+            raise InputError(f"{name} gave a force that is not finite. Remove NaN from its input.")
+    if np.min(force.curvature) < 0:
+        raise InputError(f"{name} gave a negative curvature weight. Use 0 or more.")
+    return force
