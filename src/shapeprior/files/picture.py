@@ -38,7 +38,7 @@ def write(path: Path, image: Image) -> None:
     stored = values.astype(np.uint16 if image.channels == 1 and values.max() > 255 else np.uint8)
     if image.ndim != 2 or image.channels not in (1, 3) or not np.array_equal(stored, values):
         raise InputError(f"A picture cannot hold {image} exactly. Save it as .nii.gz.")
-    PIL.Image.fromarray(stored).save(path)
+    PIL.Image.fromarray(stored).save(path, quality=90, subsampling=0)  # both for JPEG only
 
 
 def _values(picture: PIL.Image.Image) -> np.ndarray:

@@ -1,0 +1,74 @@
+"""`shapeprior evaluate`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shapeprior.cli.console import exit_on_failures, progress_bars
+from shapeprior.cli.options import Jobs, Labels, parse_labels
+
+if TYPE_CHECKING:
+    from shapeprior.cohort.evaluation import Evaluation, Score
+
+
+def evaluate(
+    predicted: Annotated[
+        Path, typer.Argument(metavar="PREDICTED", help="A mask or a folder of masks.")
+    ],
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="The true masks, named alike.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    labels: Labels = None,
+    jobs: Jobs = None,
+) -> None:
+    """Score masks against the truth, by case and label.
+
+    The scores are Dice, the 95% Hausdorff distance and the mean surface distance. A blank or
+    missing prediction scores Dice 0, with the frame's diagonal for both distances.
+
+    \b
+    Example:
+      shapeprior evaluate results test/masks --json
+    """
+    from shapeprior.cohort.evaluation import evaluate
+
+    with progress_bars() as progress:
+        result = evaluate(
+            predicted, truth, labels=parse_labels(labels), jobs=jobs, progress=progress
+        )
+    if as_json:
+        typer.echo(json.dumps(result.as_dict(), indent=2))
+    else:
+        _print_table(result)
+    exit_on_failures(result.failures)
+
+
+def _print_table(result: Evaluation) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    headings = ("Label", "Dice", "Hausdorff 95%", "Mean surface")
+    table = Table(
+        Column("Case", overflow="fold"),
+        *(Column(heading, justify="right") for heading in headings),
+        "Status",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+    )
+    for score in result.scores:
+        table.add_row(score.case, str(score.label or "none"), *_figures(score), score.status)
+    table.add_section()
+    if len(parts := result.by_label()) > 1:
+        for label, part in parts.items():
+            table.add_row("Mean", str(label), *_figures(part))
+    table.add_row("Mean", "all", *_figures(result), style="bold")
+    Console(markup=False, emoji=False).print(table)
+
+
+def _figures(score: Score | Evaluation) -> list[str]:
+    distances = (score.hausdorff95, score.surface_distance)
+    return [f"{score.dice:.4f}", *(f"{distance:.2f} {score.unit}" for distance in distances)]

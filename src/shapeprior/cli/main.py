@@ -1,0 +1,55 @@
+"""The application and its commands. A command imports what it needs only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from shapeprior import __version__
+from shapeprior.cli import demo, evaluate, learn, segment
+from shapeprior.cli.console import complain
+from shapeprior.grid.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(demo.demo)
+app.command()(learn.learn)
+app.command()(segment.segment)
+app.command()(evaluate.evaluate)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"shapeprior {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def shapeprior(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Learn an object's shapes from a few outlined examples, then outline it in new images.
+
+    Exit status: 0 done, 1 some cases failed, 2 nothing could start.
+
+    \b
+    Example:
+      shapeprior learn --masks train/masks --images train/images -o organ.model
+      shapeprior segment organ.model scans -o results
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line, or `arguments`, and exit with its status."""
+    try:
+        app(arguments, prog_name="shapeprior")
+    except (InputError, OSError) as error:
+        complain(str(error))
+        raise SystemExit(2) from None

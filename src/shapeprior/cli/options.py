@@ -1,0 +1,31 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shapeprior.grid.errors import InputError
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that learn wrote.")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files or folders of them.")]
+OutputFolder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Threads to use.", show_default="all cores")
+]
+Labels = Annotated[
+    str | None,
+    typer.Option(metavar="1,2", help="Keep only these label values.", show_default="all"),
+]
+
+
+def parse_labels(text: str | None) -> list[int] | None:
+    """Return the values of a `Labels` option."""
+    if text is None:
+        return None
+    values = [part.strip() for part in text.split(",")]
+    if not all(value.isdecimal() and int(value) > 0 for value in values):
+        raise InputError(f"--labels {text} is not usable. Give whole numbers above 0, like 1,2.")
+    return sorted({int(value) for value in values})

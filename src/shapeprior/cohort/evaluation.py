@@ -1,0 +1,175 @@
+"""The `evaluate` command's call."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from shapeprior.cohort.runner import FAILED, cause_of
+from shapeprior.files.formats import case_name
+from shapeprior.files.listing import by_case, list_files
+from shapeprior.files.pairing import is_bare, on_grid_of, placed_like
+from shapeprior.files.reading import Source, as_mask
+from shapeprior.grid.errors import InputError
+from shapeprior.grid.image import Image
+from shapeprior.grid.parallel import Progress, no_progress, ordered_map
+from shapeprior.shape.metrics import dice, surface_distances
+
+METRICS = ("dice", "hausdorff95", "surface_distance")
+
+_Pair = tuple[str, Source | None, Source]
+
+
+@dataclass(frozen=True)
+class Score:
+    """One label of one case. Distances are in `unit`.
+
+    `status` is "ok", "blank" (the prediction lacks the label), "missing" (no file) or "failed"
+    (see `cause`). All but the first score Dice 0, with the frame's diagonal for both distances.
+    `label` is None where the truth is empty, so that only an empty prediction is right.
+    """
+
+    case: str
+    label: int | None
+    dice: float
+    hausdorff95: float
+    surface_distance: float
+    unit: str
+    status: str
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores by case and label. A mean is over each case's labels first, then over the cases."""
+
+    scores: tuple[Score, ...]
+
+    @property
+    def dice(self) -> float:
+        return self.mean("dice")
+
+    @property
+    def hausdorff95(self) -> float:
+        return self.mean("hausdorff95")
+
+    @property
+    def surface_distance(self) -> float:
+        return self.mean("surface_distance")
+
+    @property
+    def unit(self) -> str:
+        return " or ".join(sorted({score.unit for score in self.scores}))
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The cause of each prediction that could not be scored, by case."""
+        return {score.case: score.cause for score in self.scores if score.status == FAILED}
+
+    def by_case(self, metric: str = "dice") -> dict[str, float]:
+        """Return each case's mean of one of `METRICS` over its labels."""
+        values: dict[str, list[float]] = {}
+        for score in self.scores:
+            values.setdefault(score.case, []).append(getattr(score, metric))
+        return {case: fmean(found) for case, found in values.items()}
+
+    def by_label(self) -> dict[int, "Evaluation"]:
+        labels = sorted({score.label for score in self.scores if score.label is not None})
+        return {k: Evaluation(tuple(s for s in self.scores if s.label == k)) for k in labels}
+
+    def mean(self, metric: str) -> float:
+        return fmean(self.by_case(metric).values())
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the means, the means by label and every score, ready for JSON."""
+        return {
+            **self._summary(),
+            "labels": {str(label): part._summary() for label, part in self.by_label().items()},
+            "scores": [asdict(score) for score in self.scores],
+        }
+
+    def _summary(self) -> dict[str, Any]:
+        means = {metric: self.mean(metric) for metric in METRICS}
+        return {"cases": len(self.by_case()), **means, "unit": self.unit}
+
+
+def evaluate(
+    predicted: Source,
+    truth: Source,
+    *,
+    labels: Sequence[int] | None = None,
+    jobs: int | None = None,
+    progress: Progress = no_progress,
+) -> Evaluation:
+    """Score predicted masks by Dice, 95% Hausdorff distance and mean surface distance.
+
+    Give two folders, paired by case name, or two masks as paths, arrays or `Image`s. Each case is
+    scored on the labels in its truth, or those of them in `labels`. A blank, missing or unreadable
+    prediction counts against the means; an unreadable truth raises `InputError`.
+    """
+    pairs = _pairs(predicted, truth)
+    scores: list[Score] = []
+    for done, more in enumerate(ordered_map(partial(_score_case, labels), pairs, jobs), 1):
+        scores += more
+        progress("Scoring", done, len(pairs))
+    evaluation = Evaluation(tuple(scores))
+    if labels is not None and not evaluation.by_label():
+        raise InputError(f"No true mask has any of the labels {list(labels)}. Change the labels.")
+    if evaluation.failures and not _is_folder(truth):
+        raise InputError(scores[0].cause)
+    return evaluation
+
+
+def _is_folder(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
+
+
+def _pairs(predicted: Source, truth: Source) -> list[_Pair]:
+    if not (_is_folder(predicted) or _is_folder(truth)):
+        name = case_name(Path(truth)) if isinstance(truth, str | os.PathLike) else "1"
+        return [(name, predicted, truth)]
+    if not (isinstance(predicted, str | os.PathLike) and isinstance(truth, str | os.PathLike)):
+        raise InputError("A folder cannot be paired with an array. Give two folders or two masks.")
+    found, truths = by_case(list_files(predicted)), by_case(list_files(truth))
+    if not found.keys() & truths.keys():
+        raise InputError(
+            f"No mask in {predicted} is named as one in {truth}. Give each pair the same name."
+        )
+    wanted = truths if _is_folder(predicted) else found
+    return [(name, found.get(name), truths[name]) for name in wanted]
+
+
+def _score_case(labels: Sequence[int] | None, pair: _Pair) -> list[Score]:
+    name, predicted, source = pair
+    if is_bare(source) and predicted is not None:
+        source = placed_like(source, as_mask(predicted))
+    truth = as_mask(source)
+    found, status, cause = _prediction(predicted, truth)
+    expected = truth.array
+    if labels is not None:
+        found, expected = (values * np.isin(values, labels) for values in (found, expected))
+    scores = []
+    for label in np.unique(expected[expected > 0]).tolist() or [None]:
+        ours, theirs = (values == label if label else values > 0 for values in (found, expected))
+        if status != "ok":  # no answer is wrong even where the truth is empty
+            theirs = np.ones_like(theirs)
+        figures = dice(ours, theirs), *surface_distances(ours, theirs, truth.grid)
+        blank = status == "ok" and label and not ours.any()
+        scores.append(Score(name, label, *figures, truth.unit, "blank" if blank else status, cause))
+    return scores
+
+
+def _prediction(source: Source | None, truth: Image) -> tuple[np.ndarray, str, str]:
+    """Return the predicted labels on the truth's grid, with a status and a failure's cause."""
+    if source is None:
+        return np.zeros_like(truth.array), "missing", ""
+    try:
+        return on_grid_of(as_mask(placed_like(source, truth)), truth).array, "ok", ""
+    except InputError as error:
+        origin = Path(source) if isinstance(source, str | os.PathLike) else "The prediction"
+        return np.zeros_like(truth.array), FAILED, cause_of(error, origin)

@@ -1,0 +1,98 @@
+"""Outlines drawn over an image, as plain RGB arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapeprior.grid.geometry import Array, Grid
+from shapeprior.grid.image import Image
+
+COLOURS = np.array(
+    [(255, 214, 0), (0, 200, 255), (255, 80, 160), (60, 230, 110), (255, 130, 30), (170, 130, 255)],
+    np.uint8,
+)
+_GAP = 4
+
+
+def overlay(
+    image: Image, mask: Array, labels: Sequence[int] | None = None, size: int = 384
+) -> Array:
+    """Draw each label's outline over `image`, as uint8 of shape (rows, columns, 3).
+
+    `mask` lies on the image's grid. The n-th of `labels` (by default those present) takes the
+    n-th of `COLOURS`. Proportions are true, and the image's longest side spans `size` pixels.
+    A volume gives its axial, coronal and sagittal planes through the most of the mask, with
+    right, anterior and superior towards the right and the top.
+    """
+    labels = np.unique(mask[mask != 0]).tolist() if labels is None else labels
+    values = image.array.reshape(*image.shape, image.channels)
+    values = values if image.channels == 3 else values[..., :1]
+    pixel = float((image.spacing * image.shape).max()) / size
+    if image.ndim == 3:
+        planes = _three_planes(values, mask, image.grid)
+    else:
+        planes = [(values, mask, image.spacing)]
+    scaled = [[_scaled(part, steps / pixel) for part in (v, m)] for v, m, steps in planes]
+    low, high = _window(image, [shown for shown, _ in scaled])
+    panels = []
+    for shown, drawn in scaled:
+        levels = np.clip((shown.astype(np.float32) - low) * (255 / (high - low)), 0, 255)
+        panel = np.broadcast_to(np.rint(levels), (*drawn.shape, 3)).astype(np.uint8, order="C")
+        for number, label in enumerate(labels):
+            panel[_outline(drawn == label)] = COLOURS[number % len(COLOURS)]
+        panels.append(panel)
+    return side_by_side(panels)
+
+
+def side_by_side(panels: Sequence[Array]) -> Array:
+    """Join RGB arrays from left to right, centred on black."""
+    height = max(len(panel) for panel in panels)
+    padded = []
+    for panel in panels:
+        above = (height - len(panel)) // 2
+        padded.append(np.pad(panel, [(above, height - len(panel) - above), (_GAP, 0), (0, 0)]))
+    return np.hstack(padded)[:, _GAP:]
+
+
+def _three_planes(values: Array, mask: Array, grid: Grid) -> list[tuple[Array, Array, Array]]:
+    """Return each plane's values, labels and spacing, as (row, column) of the screen."""
+    directions = grid.affine[:3, :3] / grid.spacing
+    free = [0, 1, 2]
+    order = [free.pop(int(np.abs(directions[world, free]).argmax())) for world in range(3)]
+    backwards = tuple(world for world in range(3) if directions[world, order[world]] < 0)
+    values = np.flip(values.transpose(*order, 3), backwards)
+    mask = np.flip(mask.transpose(order), backwards)
+    planes = []
+    for axis in (2, 1, 0):
+        across = tuple(other for other in range(3) if other != axis)
+        areas = np.count_nonzero(mask, axis=across)
+        cut = (slice(None),) * axis + (areas.argmax() if areas.any() else len(areas) // 2,)
+        steps = grid.spacing[order][list(across[::-1])]
+        planes.append((np.rot90(values[cut]), np.rot90(mask[cut]), steps))
+    return planes
+
+
+def _scaled(plane: Array, zooms: Array) -> Array:
+    for axis, zoom in enumerate(zooms):
+        count = max(round(plane.shape[axis] * zoom), 1)
+        plane = plane.take(((np.arange(count) + 0.5) * plane.shape[axis] / count).astype(int), axis)
+    return plane
+
+
+def _window(image: Image, planes: list[Array]) -> tuple[float, float]:
+    if image.ndim == 2 and image.array.dtype == np.uint8:
+        return 0.0, 255.0
+    values = np.concatenate([plane.ravel() for plane in planes]).astype(np.float32)
+    for share in (0.5, 0):
+        low, high = np.percentile(values, [share, 100 - share])
+        if high > low:
+            return float(low), float(high)
+    return float(low), float(low) + max(abs(float(low)), 1)
+
+
+def _outline(inside: Array, width: int = 2) -> Array:
+    core = inside
+    for _ in range(width):
+        near = np.pad(core, 1, mode="edge")
+        core = core & near[:-2, 1:-1] & near[2:, 1:-1] & near[1:-1, :-2] & near[1:-1, 2:]
+    return inside & ~core
