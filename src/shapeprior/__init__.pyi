@@ -1,4 +1,5 @@
 from .cohort.demo import demo as demo
+from .cohort.evaluation import Evaluation as Evaluation
 from .cohort.evaluation import evaluate as evaluate
 from .cohort.learning import learn_files as learn_files
 from .cohort.segmenting import segment_files as segment_files

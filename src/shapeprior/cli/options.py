@@ -8,7 +8,7 @@ import typer
 from shapeprior.grid.errors import InputError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that learn wrote.")]
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files or folders of them.")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT", help="Files or folders of them.")]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
 ]
