@@ -11,8 +11,8 @@ from shapeprior.grid.errors import InputError
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[PathLike] = ()) -> None:
     """Refuse an output that is one of `inputs`, by any name or link, or that cannot be written."""
     read = {_identity(path): path for path in map(Path, inputs) if path.exists()}
-    for path in outputs:
-        nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    for path in (output.resolve() for output in outputs):
+        nearest = next(place for place in (path, *path.parents) if place.exists())
         if nearest == path:
             if path.is_dir():
                 raise InputError(

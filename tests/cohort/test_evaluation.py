@@ -1,0 +1,59 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import shapeprior as sp
+
+TRUTH = np.zeros((6, 8), np.uint8)
+TRUTH[1, 1:5], TRUTH[4, 1:5] = 1, 2
+
+
+def test_blank_missing_and_broken_predictions_count_against_the_mean(tmp_path):
+    for name in "abcd":
+        truth = TRUTH * (TRUTH == 1) if name == "a" else TRUTH
+        sp.write_image(tmp_path / "truth" / f"{name}.png", sp.Image(truth))
+    for name in "ab":
+        sp.write_image(tmp_path / "found" / f"{name}.png", sp.Image(TRUTH == 1))
+    (tmp_path / "found" / "c.png").write_text("no picture")
+    result = sp.evaluate(tmp_path / "found", tmp_path / "truth")
+    assert result.by_case() == {"a": 1, "b": 0.5, "c": 0, "d": 0}
+    assert (result.dice, result.hausdorff95) == (0.375, 6.25)
+    statuses = ["ok", "ok", "blank", "failed", "failed", "missing", "missing"]
+    assert [score.status for score in result.scores] == statuses
+    assert list(result.failures) == ["c"]
+    assert sp.evaluate(tmp_path / "found/b.png", tmp_path / "truth").by_case() == {"b": 0.5}
+
+
+def test_distances_are_physical_whichever_mask_has_the_geometry():
+    shifted = np.roll(TRUTH, 1, axis=0)
+    for pair in [(shifted, sp.Image(TRUTH, (2.5, 1))), (sp.Image(shifted, (2.5, 1)), TRUTH)]:
+        result = sp.evaluate(*pair)
+        assert (result.hausdorff95, result.surface_distance, result.unit) == (2.5, 2.5, "mm")
+
+
+def test_labels_limit_what_is_scored():
+    assert sp.evaluate(TRUTH == 1, TRUTH, labels=[1]).dice == 1
+    with pytest.raises(sp.InputError, match="labels"):
+        sp.evaluate(TRUTH, TRUTH, labels=[9])
+
+
+def test_an_empty_truth_wants_an_empty_prediction():
+    assert [sp.evaluate(found, TRUTH * 0).dice for found in (TRUTH * 0, TRUTH)] == [1, 0]
+
+
+def test_a_single_pair_that_does_not_fit_is_refused():
+    with pytest.raises(sp.InputError, match="same size"):
+        sp.evaluate(TRUTH.T, TRUTH)
+
+
+def test_dice_agrees_with_an_independent_scorer(real_data, tmp_path):
+    truth = real_data / "hippocampus/test/masks"
+    for path in sorted(truth.iterdir())[1:]:
+        mask = sp.read_mask(path)
+        sp.write_image(tmp_path / path.name, mask.with_array(np.roll(mask.array, 2, axis=1)))
+    command = [sys.executable, real_data.parent / "tools/score.py", tmp_path, truth]
+    expected = json.loads(subprocess.check_output(command))
+    assert sp.evaluate(tmp_path, truth).dice == pytest.approx(expected["dice"], abs=5e-5)
