@@ -1,0 +1,29 @@
+"""The term by which a shape prior pulls on the contour."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from shapeprior.grid.geometry import Array, Grid
+from shapeprior.levelset.term import Force
+from shapeprior.shape.tracker import Tracker
+
+
+@dataclass(frozen=True, eq=False)
+class PriorPull:
+    """Move the contour towards the shape that `tracker` proposes, refitted as the contour moves.
+
+    The speed grows with the distance from that shape and levels off at `weight`, a number or a
+    field (*grid.shape), at the physical distance `reach`.
+    """
+
+    tracker: Tracker
+    weight: float | Array
+    reach: float
+    interval: int = 16
+    everywhere: ClassVar[bool] = False
+
+    def force(self, phi: Array, grid: Grid) -> Force:
+        target = self.tracker.target(phi)
+        return Force(speed=self.weight * np.clip(target / np.float32(-self.reach), -1, 1))

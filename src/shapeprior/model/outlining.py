@@ -1,0 +1,113 @@
+"""From evidence to outlines: one contour a label, under that label's prior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeprior.appearance.evidence import Evidence
+from shapeprior.grid.filters import gaussian
+from shapeprior.grid.geometry import Array, Grid
+from shapeprior.grid.image import Image
+from shapeprior.grid.sampling import resample
+from shapeprior.levelset.engine import evolve_contour
+from shapeprior.levelset.prior import PriorPull
+from shapeprior.levelset.term import Term
+from shapeprior.levelset.terms import Curvature, Region
+from shapeprior.model.result import FOUND, NOT_FOUND, LabelResult
+from shapeprior.model.shapes import LabelShape, pieces_of
+
+_STRONGEST = 4.0  # log odds
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The terms' strengths in log odds: of the prior in plain view and under a cover, and of
+    the curvature of a ball with a radius of one sample."""
+
+    in_view: float = 1.0
+    under_cover: float = 6.0
+    smoothing: float = 0.5
+
+
+def outline_label(
+    evidence: Evidence, grid: Grid, index: int, shape: LabelShape, weights: Weights, unit: str
+) -> LabelResult:
+    """Evolve the contour of the label at `index` from where the evidence on `grid` favours it."""
+    log_odds = evidence.log_odds(index)
+    start = main_pieces(log_odds > 0, shape.pieces)
+    if not start.any():
+        return LabelResult(NOT_FOUND, 0.0)
+    step = float(grid.spacing.min())
+    where = np.argwhere(start)
+    margin = 0.2 * np.ptp(where * grid.spacing, axis=0).max() + 2 * grid.spacing
+    reach = margin / grid.spacing
+    box = tuple(
+        slice(max(int(a), 0), int(b) + 2)
+        for a, b in zip(where.min(axis=0) - reach, where.max(axis=0) + reach, strict=True)
+    )
+    grid, evidence, start, log_odds = (
+        grid.cropped(box),
+        evidence.cropped(box),
+        start[box],
+        log_odds[box],
+    )
+    hidden = np.clip(1.6 * gaussian(evidence.covered, 1.5 * step / grid.spacing) - 0.1, 0, 1)
+    log_odds = np.clip(log_odds, -_STRONGEST, _STRONGEST)
+    terms: list[Term] = [
+        Region(log_odds * (1 - 0.7 * hidden)),
+        Curvature(weights.smoothing * step / (grid.ndim - 1)),
+    ]
+    tracker = shape.prior.track(grid, 1 - hidden)
+    if weights.in_view or weights.under_cover:
+        pull = weights.in_view + (weights.under_cover - weights.in_view) * hidden
+        terms.append(PriorPull(tracker, pull, 2 * step))
+    first = np.where(start == (log_odds > 0), -log_odds, _STRONGEST)
+    evolution = evolve_contour(first, grid, terms, max_steps=48)
+    inside = evolution.mask
+    if not inside.any():
+        return LabelResult(NOT_FOUND, 0.0, steps=evolution.steps)
+    if not len(tracker.neighbours):
+        tracker.target(evolution.phi)
+    chance = evidence.labels[..., index]
+    confidence = 2 * chance[inside].sum() / (chance.sum() + inside.sum())
+    return LabelResult(
+        FOUND,
+        float(confidence),
+        Image(evolution.phi, affine=grid.affine, unit=unit),
+        tuple(shape.examples[n] for n in tracker.neighbours),
+        evolution.steps,
+    )
+
+
+def main_pieces(inside: Array, count: int) -> Array:
+    """Drop the pieces of a boolean mask that are both small and far from the `count` largest."""
+    numbers, sizes = pieces_of(inside)
+    if len(sizes) <= count + 1:
+        return inside
+    largest = np.argsort(sizes)[::-1][:count]
+    radius = sizes.sum() ** (1 / inside.ndim) / 12
+    near = gaussian(np.isin(numbers, largest), [radius] * inside.ndim) > 0.02
+    kept = np.zeros(len(sizes), bool)
+    kept[numbers[near & inside]] = kept[largest] = True
+    return kept[numbers]
+
+
+def paint(level_sets: Sequence[tuple[int, Image]], grid: Grid, dtype: np.dtype) -> Array:
+    """Draw (label, level set) pairs on `grid`, so that they neither overlap nor leave a gap."""
+    mask = np.zeros(grid.shape, dtype)
+    if not level_sets:
+        return mask
+    box = grid.box_around(np.concatenate([phi.grid.corners for _, phi in level_sets]))
+    target, labels = grid.cropped(box), mask[box]
+    if labels.size == 0:
+        return mask
+    nearest = np.full(target.shape, np.inf, np.float32)
+    between = np.zeros(target.shape, bool)
+    for value, level_set in level_sets:
+        phi = resample(level_set.array, level_set.grid, target, fill=np.inf)
+        between |= phi + nearest < 0.6 * level_set.spacing.min()
+        labels[phi < nearest] = value
+        np.minimum(nearest, phi, out=nearest)
+    labels[(nearest >= 0) & ~between] = 0
+    return mask
