@@ -118,6 +118,11 @@ def _choose_bandwidth(squared: Array) -> float:
 
 
 def _choose_dimension(eigenvalues: Array) -> int:
-    """Cut where the decay rate -log λ jumps most: fourfold after a line's 1 or a loop's 2."""
+    """Cut where the decay rate -log λ jumps most, or keep the most allowed if it never does.
+
+    It grows fourfold after a line's first coordinate or a loop's second, and twofold after a
+    square's second.
+    """
     rates = np.maximum(-np.log(eigenvalues[: MAX_DIMENSION + 1]), 1e-9)
-    return int(np.argmax(rates[1:] / rates[:-1])) + 1 if len(rates) > 2 else len(rates)
+    jumps = rates[1:] / rates[:-1]
+    return int(jumps.argmax()) + 1 if jumps.max(initial=0) > 1.8 else MAX_DIMENSION

@@ -12,9 +12,9 @@ from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose, rotation_matrix
 from shapeprior.grid.sampling import downsample, resample, sample
 
-# A wider range of turns is believed only if it removes most of the masks' disagreement.
-_TURN_LIMITS = np.radians([12, 80, 180])
-_NEEDED_SHARE = 0.6
+# Ranges of turns in degrees, each with the share of the masks' disagreement under the narrower
+# ranges that it must get below to be believed.
+_TURN_RANGES = ((12, 1.0), (80, 0.88), (180, 0.6))
 _REACH = 2.4  # of the grid on which masks are compared, in radii
 _SIDES = {2: 64, 3: 36}
 
@@ -112,14 +112,14 @@ def _rotations(silhouettes: list[Array], frame: Grid, covariances: list[Array]) 
         clouds.append((cells[solid], silhouette[solid]))
 
     best, least = np.array([np.eye(ndim)] * len(clouds)), np.inf
-    for limit in _TURN_LIMITS:
+    for limit, share in _TURN_RANGES:
         # The mean of widely turned masks is a blur, so those start from one typical mask.
         template = np.mean(silhouettes, axis=0) if np.isinf(least) else silhouettes[typical]
         options = starts
         for finest in np.radians([4, 0.5]):
             rotations = np.array(
                 [
-                    _best_turn(*cloud, template, frame, turns, limit, finest)
+                    _best_turn(*cloud, template, frame, turns, np.radians(limit), finest)
                     for cloud, turns in zip(clouds, options, strict=True)
                 ]
             )
@@ -134,7 +134,7 @@ def _rotations(silhouettes: list[Array], frame: Grid, covariances: list[Array]) 
             options = [np.array([np.eye(ndim), rotation]) for rotation in rotations]
         # The second term stands for sampling noise, which no rotation should be fitted to.
         disagreement = turned.var(axis=0).sum() + 0.002 * template.sum()
-        if disagreement < _NEEDED_SHARE * least:
+        if disagreement < share * least:
             best, least = rotations, disagreement
     return best
 

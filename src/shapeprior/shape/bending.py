@@ -1,4 +1,8 @@
-"""Carrying what separates a shape from the visible outline into the hidden part."""
+"""Carrying what separates shapes from the visible outline into the hidden part.
+
+A shape differs from the outline by a smooth displacement, which moves thin parts without
+erasing them, and by a smooth swelling. Both are Gaussian processes observed on the outline.
+"""
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -8,79 +12,96 @@ from shapeprior.grid.sampling import sample
 from shapeprior.shape.fitting import Placement
 from shapeprior.shape.outline import Outline
 
-P = dict(
-    bl=0.7,
-    ba=0.1,
-    sl=0.3,
-    sa=0.03,
-    sc=0.03,
-    noise=0.02,
-    it=3,
-    nodes=900,
-    soft=1.0,
-    ridge=1.0,
-    pw=3.0,
-)
+# Lengths in radii of the object. The first three are standard deviations.
+_BEND = 0.08
+_SWELL = 0.03
+_NOISE = 0.02
+_CORRELATION_LENGTH = 0.6
+_NEAR = 0.2
+
+_ROUNDS = 3
+_OUTLINE_POINTS = {2: 130, 3: 240}
+_LATTICE_NODES = 500
 
 
-def complete(placed: Placement, outline: Outline, radius: float, places: Array) -> Array:
-    """Return the signed distance at physical `places` (q, d) of the shapes' joint completion."""
-    points, normals = outline.points, outline.normals
-    count, ndim = len(placed.chosen), points.shape[1]
-    apart = _distances(points, points) / float(radius)
-    bend, swell = _bend_covariance(apart), _swell_covariance(apart)
-    along = bend * (normals @ normals.T).astype(np.float32)
-    noise = np.diag(P["noise"] ** 2 / outline.trust**2)
-    factor = cho_factor(along + swell + noise, check_finite=False)
-    shifts = np.zeros((count, *points.shape))
-    for _ in range(P["it"]):
-        gaps, facing = placed.gaps(points + shifts, normals, 0.02 * radius)
+def complete(shapes: Placement, outline: Outline, radius: float, places: Array) -> Array:
+    """Bend every shape onto the outline, and return their fused signed distance at `places`.
+
+    `places` (q, d) and the object's `radius` are physical.
+    """
+    outline = _nearest_part(outline, places, radius)
+    points, normals = outline.points.astype(np.float32), outline.normals.astype(np.float32)
+    count, ndim = len(shapes.chosen), points.shape[1]
+    correlation = _correlation(points, points, radius)
+    noise = np.diag((_NOISE / outline.trust) ** 2).astype(float)
+    swelling = _SWELL**2 * (correlation + 1)
+    bending = _BEND**2 * correlation * (normals @ normals.T)
+
+    # Observed along the outline's own normals, all shapes share one factorisation.
+    factor = cho_factor(bending + swelling + noise, check_finite=False)
+    shifts = np.zeros((count, *points.shape), np.float32)
+    advances = np.zeros((count, len(points)))
+    for _ in range(_ROUNDS):
+        gaps, facing = shapes.gaps(points + shifts, normals, 0.02 * radius)
+        # Beyond a thin part the slope is reversed, and the way to the part is outwards.
         gaps = np.where((gaps > 0) & (facing < 0), gaps * facing, gaps)
-        needed = np.einsum("kpd,pd->kp", shifts, normals) - gaps
-        loads = cho_solve(factor, needed.T, check_finite=False)
-        forces = (loads[:, :, None] * normals[:, None]).reshape(len(points), -1).astype(np.float32)
-        shifts = (bend @ forces).reshape(len(points), count, ndim).swapaxes(0, 1)
-    gaps = placed.distances(points + shifts)
-    factor = cho_factor(swell + noise / 4, check_finite=False)
-    swellings = cho_solve(factor, -gaps.T, check_finite=False)
-    energy = np.einsum("pk,kp->k", loads, np.einsum("kpd,pd->kp", shifts, normals)) - np.einsum(
-        "pk,kp->k", swellings, gaps
-    )
-    weights = (energy.min() / energy) ** P["pw"]
-    weights /= weights.sum()
-    extent = np.ptp(places, axis=0) + 0.1 * radius
-    lattice = Grid.covering(places, (extent.prod() / P["nodes"]) ** (1 / ndim))
-    lattice = Grid.covering(lattice.corners, lattice.spacing * 1.001)
-    apart = _distances(lattice.points().reshape(-1, ndim), points) / float(radius)
-    fields = np.column_stack(
-        [
-            _bend_covariance(apart) @ forces,
-            _swell_covariance(apart) @ (swellings @ weights).astype(np.float32),
-        ]
-    )
+        loads = cho_solve(factor, (advances - gaps).T, check_finite=False)
+        forces = (_BEND**2 * loads[..., None] * normals[:, None]).astype(np.float32)
+        forces = forces.reshape(len(points), -1)
+        shifts = (correlation @ forces).reshape(-1, count, ndim).swapaxes(0, 1)
+        advances = np.einsum("kpd,pd->kp", shifts, normals)
+
+    # Swelling alone takes up what is left, more tightly, so that the outlines join.
+    gaps = shapes.distances(points + shifts)
+    factor = cho_factor(swelling + noise / 4, check_finite=False)
+    pressures = cho_solve(factor, -gaps.T, check_finite=False)
+    shares = _fusion_shares(advances @ loads - gaps @ pressures)
+    pressure = (_SWELL**2 * pressures @ shares).astype(np.float32)
+
+    lattice = _lattice_over(places, radius)
+    nodes = lattice.points().reshape(-1, ndim)
+    fields = _correlation(nodes, points, radius) @ np.column_stack([forces, pressure])
     fields = sample(fields.reshape(*lattice.shape, -1), lattice.to_index(places))
-    shifts = fields[:, :-1].reshape(len(places), count, ndim).swapaxes(0, 1)
-    values = placed.distances(places + shifts)
-    soft = P["soft"] * radius
-    mean = weights @ (soft * np.tanh(values / soft))
-    return mean + fields[:, -1]
+    shifts = fields[:, :-1].reshape(-1, count, ndim).swapaxes(0, 1)
+    bent = shapes.distances(places.astype(np.float32) + shifts)
+    return shares @ bent + fields[:, -1] + pressure.sum()
+
+
+def _fusion_shares(efforts: Array) -> Array:
+    """Return the weights under which the shapes' errors cancel best.
+
+    `efforts` (k, k) holds the inner products between the deformations that the shapes needed.
+    """
+    own = np.abs(np.diag(efforts)) + 1e-12
+    ridge = 0.2 * own**2 / own.min()  # shapes that fit badly get little say
+    shares = np.linalg.solve(efforts + np.diag(ridge), np.ones(len(own)))
+    return shares / shares.sum()
+
+
+def _nearest_part(outline: Outline, places: Array, radius: float) -> Outline:
+    """Thin the outline to a budget, keeping it densest beside `places`."""
+    away = _distances(outline.points, places[:: len(places) // 100 + 1]).min(axis=1)
+    priority = np.arange(1, len(outline) + 1) * (1 + (away / (_NEAR * radius)) ** 2)
+    return outline[priority.argsort()[: _OUTLINE_POINTS[places.shape[1]]]]
+
+
+def _lattice_over(places: Array, radius: float) -> Grid:
+    """Return a coarse grid whose samples enclose `places`; the smooth fields are solved there."""
+    low, high = places.min(axis=0), places.max(axis=0)
+    step = max(((high - low).prod() / _LATTICE_NODES) ** (1 / len(low)), 0.06 * radius)
+    return Grid.covering([low - step / 2, high + step / 2], step)
+
+
+def _correlation(first: Array, second: Array, radius: float) -> Array:
+    """Matérn 3/2, whose fields are smooth enough to continue an outline's direction."""
+    scaled = _distances(first, second) * np.float32(3**0.5 / (_CORRELATION_LENGTH * radius))
+    return (1 + scaled) * np.exp(-scaled)
 
 
 def _distances(first: Array, second: Array) -> Array:
     centre = second.mean(axis=0)
     first, second = (first - centre).astype(np.float32), (second - centre).astype(np.float32)
-    squared = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
-    return np.sqrt(np.maximum(squared, 0))
-
-
-def _matern(apart: Array, length: float) -> Array:
-    scaled = apart * np.float32(3**0.5 / length)
-    return (1 + scaled) * np.exp(-scaled)
-
-
-def _bend_covariance(apart: Array) -> Array:
-    return P["ba"] ** 2 * _matern(apart, P["bl"])
-
-
-def _swell_covariance(apart: Array) -> Array:
-    return P["sa"] ** 2 * _matern(apart, P["sl"]) + P["sc"] ** 2
+    squared = first @ np.ascontiguousarray(-2 * second.T)
+    squared += np.square(first).sum(axis=1)[:, None]
+    squared += np.square(second).sum(axis=1)
+    return np.sqrt(np.abs(squared, out=squared), out=squared)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shapeprior.grid.geometry import Array, Grid, transform_points
+from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.sampling import resample
 from shapeprior.manifold.diffusion import Embedding, neighbour_gaps
@@ -85,6 +85,10 @@ class ShapePrior:
         return shape_space(self.distance, self.maps, self.frame)
 
     @cached_property
+    def mean_map(self) -> Array:
+        return self.maps.mean(axis=0)
+
+    @cached_property
     def typical_gap(self) -> float:
         """Median distance from an example to the nearest other, and at least half a cell."""
         gaps = neighbour_gaps(self.space.pairwise())
@@ -95,7 +99,7 @@ def _frame_around(objects: list[Image], grids: list[Grid], margin: float) -> Gri
     """Cover the objects as finely as they were drawn, within a budget of samples."""
     ends = []
     for item, grid in zip(objects, grids, strict=True):
-        points = transform_points(grid.affine, np.argwhere(item.array))
+        points = grid.to_physical(np.argwhere(item.array))
         reach = margin + grid.spacing.max()
         ends += [points.min(axis=0) - reach, points.max(axis=0) + reach]
     ndim = grids[0].ndim

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +22,9 @@ from shapeprior.shape.outline import TRUSTED, Outline
 if TYPE_CHECKING:
     from shapeprior.shape.prior import ShapePrior
 
-P = dict(K=8, p2=160, p3=300, near=0.4, pw=4, only=0)
+_FUSED = 8  # examples that take part in a completion
 _FEWEST_POINTS = 8
-_POSE_POINTS = {2: 100, 3: 250}
+_POSE_POINTS = {2: 100, 3: 200}
 
 
 class Tracker:
@@ -76,9 +77,9 @@ class Tracker:
         shape = redistance(np.where(trust >= TRUSTED, seen, guess), self.prior.frame.spacing)
         pulled = self._attract(shape)
         target = pulled * np.float32(self.pose.scale)
-        cover = np.where(trust < 0, 0, 1 - trust)
+        cover = np.where(trust < 0, 0, 1 - trust)  # beyond the grid nothing needs completing
         if cover.max() > 0.1:
-            self._complete(target, pulled, placed, outline, cover, frame)
+            self._complete(target, self._with_examples(pulled, placed), outline, cover)
         return resample(redistance(target, frame.spacing), frame, self.grid)
 
     def _forget(self) -> None:
@@ -87,6 +88,7 @@ class Tracker:
         self.neighbours: Array = np.empty(0, np.int64)
         self.novelty = float("nan")
         self._placed: Placement | None = None
+        self._extent = np.zeros(self.grid.ndim + 1)
 
     def _on_grid(self, values: Array) -> Array:
         if values.shape != self.grid.shape:
@@ -100,23 +102,30 @@ class Tracker:
         """Return the examples that follow the outline best, each at its pose, and their shares."""
         prior = self.prior
         turn = float(np.sqrt(np.mean(turn_angle(prior.rotations) ** 2))) + 0.1
-        everyone = np.arange(len(prior.maps))
         centre, covariance = centre_and_covariance((phi < 0) & (self.trust >= TRUSTED), self.grid)
         radius = float(np.sqrt(np.trace(covariance)))
-        placed = self._placed
-        if placed is None:
-            poses = [Pose(centre, radius / prior.radius, turned) for turned in prior.rotations]
-            mean = prior.maps.mean(axis=0, keepdims=True)
-            starts = Placement.at(mean, prior.frame, 0 * everyone, poses)
+        scale, extent = radius / prior.radius, np.append(centre, radius)
+        everyone, sparse = np.arange(len(prior.maps)), outline[: max(len(outline) // 2, 8)]
+        if self._placed is None or np.linalg.norm(extent - self._extent) > 0.2 * radius:
+            poses = [Pose(centre, scale, rotation) for rotation in prior.rotations]
+            starts = Placement.at(prior.mean_map[None], prior.frame, 0 * everyone, poses)
             start = poses[starts.misfits(outline, radius).argmin()]
             placed = Placement.at(prior.maps, prior.frame, everyone, [start])
-            placed = placed.fitted(outline[: len(outline) // 2], prior.radius, turn, 4)
-            placed = placed[placed.misfits(outline, radius).argsort()[: 3 * P["K"]]]
-        self._placed = placed = placed.fitted(outline, prior.radius, turn, 3)
+            placed = placed.fitted(sparse, prior.radius, scale, turn, steps=4)
+            placed = placed[placed.misfits(outline, radius).argsort()[: 3 * _FUSED]]
+        else:
+            # The contour has moved a little, so other examples get a chance against the last ones.
+            rivals = Placement.at(prior.maps, prior.frame, everyone, [self.pose])
+            ranking = rivals.misfits(sparse, radius).argsort()
+            placed = self._placed.joined(
+                rivals[ranking[~np.isin(ranking, self._placed.chosen)][:4]]
+            )
+        placed = placed.fitted(outline, prior.radius, scale, turn, steps=3)
         misfits = placed.misfits(outline, radius) + 1e-6
-        best = misfits.argsort()[: P["K"]]
-        shares = (misfits.min() / misfits[best]) ** P["pw"]
-        return placed[best], shares / shares.sum()
+        best = misfits.argsort()[:_FUSED]
+        shares = (misfits.min() / misfits[best]) ** 4
+        self._placed, self._extent = placed[best], extent
+        return self._placed, shares / shares.sum()
 
     def _attract(self, shape: Array) -> Array:
         """Embed a map on the prior's frame, and return it attracted to its neighbours."""
@@ -129,32 +138,18 @@ class Tracker:
         self.novelty = float(np.sqrt(squared.min())) / prior.typical_gap
         return attract(prior.space, prior.embedding, shape, weights)
 
-    def _complete(self, target, pulled, placed, outline, cover, frame) -> None:
-        prior = self.prior
-        radius = prior.radius * self.pose.scale
-        maps = np.concatenate([pulled[None], prior.maps[placed.chosen]])
-        own = Placement.at(maps, prior.frame, np.zeros(1, int), [self.pose])
-        shapes = Placement(
-            maps,
-            prior.frame,
-            np.arange(len(maps)),
-            np.concatenate([own.linear, placed.linear]),
-            np.concatenate([own.offset, placed.offset]),
-        )
-        if P["only"] == 1:
-            shapes = own
-        if P["only"] == 2:
-            shapes = placed
-        blend = np.clip(4 * gaussian(cover, [1.5] * frame.ndim) - 0.2, 0, 1)
-        blend[maps.min(axis=0) > 0.3 * prior.radius] = 0
-        where = np.nonzero(blend)
-        if not len(where[0]):
-            return
-        places = frame.to_physical(np.transpose(where))
-        from shapeprior.shape.bending import _distances
+    def _with_examples(self, pulled: Array, placed: Placement) -> Placement:
+        """Return the attracted shape at the common pose, followed by the placed examples."""
+        maps = np.concatenate([pulled[None], placed.maps[placed.chosen]])
+        first = Placement.at(maps, placed.frame, np.zeros(1, np.int64), [self.pose])
+        return first.joined(replace(placed, maps=maps, chosen=np.arange(1, len(maps))))
 
-        some = places[:: len(places) // 150 + 1]
-        away = _distances(outline.points, some).min(axis=1) / radius
-        priority = (np.arange(len(outline)) + 1) * (1 + (away / P["near"]) ** 2)
-        near = outline[priority.argsort()[: P["p2"] if frame.ndim == 2 else P["p3"]]]
-        target[where] += blend[where] * (complete(shapes, near, radius, places) - target[where])
+    def _complete(self, target: Array, shapes: Placement, outline: Outline, cover: Array) -> None:
+        """Overwrite `target`, on the posed frame, in and around the covered part."""
+        blend = np.clip(4 * gaussian(cover, [1.5] * cover.ndim) - 0.2, 0, 1)
+        within_reach = shapes.maps.min(axis=0) < 0.3 * self.prior.radius
+        where = np.unravel_index(np.flatnonzero((blend > 0) & within_reach), cover.shape)
+        if len(where[0]):
+            places = self.prior.frame.moved(self.pose.matrix).to_physical(np.transpose(where))
+            whole = complete(shapes, outline, self.prior.radius * self.pose.scale, places)
+            target[where] += blend[where] * (whole - target[where])
