@@ -20,7 +20,7 @@ class Band:
         self._spacing = (z, y, x)
         self._strides = (shape[1] * shape[2], shape[2], 1)
         self._flags = _frame_flags(shape)
-        self._phi = np.empty(grid.size, np.float32)
+        self._phi, self._rise = np.empty(grid.size, np.float32), np.empty(grid.size, np.float32)
         # The kernels write one entry past the end of a list, and a sample may change lists.
         self._active, self._outer = np.empty((2, grid.size + 1), np.uint32)
         self._work = np.empty((grid.size, 3), np.float32)
@@ -33,11 +33,16 @@ class Band:
         """Flat indices of the samples that have a neighbour across the contour."""
         return self._active[: self._actives]
 
+    def cells(self, indices: Array) -> Array:
+        """Return the depth of the cells at flat `indices`, measured along the contour's normal."""
+        return np.fmax(self._rise.take(indices), min(self._spacing))
+
     def restart(self, start: Array) -> None:
         """Take the contour of another float32 level set, of any scale."""
         self._actives = kernels.find_contour(
             start.ravel(),
             self._phi,
+            self._rise,
             self._flags,
             self._active,
             self._strides,
@@ -52,6 +57,7 @@ class Band:
         phi, flags, strides = self._phi, self._flags, self._strides
         duration = kernels.move(
             phi,
+            self._rise,
             flags,
             self.contour,
             self._work,
@@ -89,7 +95,7 @@ class Band:
     def _extrapolate(self, first: int) -> None:
         outer = self._outer[first : self._outers]
         self._outers = first + kernels.extrapolate(
-            self._phi, self._flags, outer, self._strides, self._spacing, self.far
+            self._phi, self._rise, self._flags, outer, self._strides, self._spacing, self.far
         )
 
 

@@ -10,6 +10,7 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.levelset.band import Band
+from shapeprior.levelset.rest import Rest
 from shapeprior.levelset.term import Force, Term
 
 _SHORTEST_WINDOW = 4  # steps over which movement is measured
@@ -61,8 +62,8 @@ def evolve_contour(
     start
         A boolean mask, or a float level set of any scale that is negative inside.
     tolerance
-        The contour has converged when no part of it moves more than this many of the finest
-        spacings a step, over a run of steps in which every refreshing term was refreshed.
+        The contour has converged when no part of it advances this many samples a step, over a
+        run of steps in which every refreshing term was refreshed. With 0 it never converges.
     callback
         Called after each step with its number and a read-only view of the level set; copy the
         view to keep it.
@@ -70,14 +71,13 @@ def evolve_contour(
     band = Band(_level_set(start, grid), grid)
     forces = _Forces(terms, grid)
     window = max([_SHORTEST_WINDOW, *(term.interval for term in terms)])
-    allowed = tolerance * window * grid.spacing.min()
+    rest = Rest(band, tolerance * window)
     steps, time, reason = 0, 0.0, StopReason.STEP_LIMIT
     while steps < max_steps:
         if len(band.contour) or steps == 0:
             forces.refresh(band.phi, steps)
         if steps % window == 0:
-            watched = band.contour.copy()
-            before = band.phi.take(watched)
+            rest.mark()
             forces.seed(band)
         if not len(band.contour):
             break
@@ -85,7 +85,7 @@ def evolve_contour(
         steps += 1
         if callback is not None:
             callback(steps, band.phi)
-        if steps % window == 0 and _at_rest(band, watched, before, allowed):
+        if steps % window == 0 and tolerance > 0 and rest.reached():
             reason = StopReason.CONVERGED
             break
     if not len(band.contour):
@@ -108,15 +108,6 @@ def _level_set(start: Array, grid: Grid) -> Array:
             "level set. For labels, pass `labels > 0`."
         )
     return np.array(start, np.float32, order="C")
-
-
-def _at_rest(band: Band, watched: Array, before: Array, allowed: float) -> bool:
-    """Say whether the `watched` samples kept their values, and no piece appeared elsewhere."""
-    if np.abs(band.phi.take(watched) - before).max(initial=0) >= allowed:
-        return False
-    # A sample that only just changes side brings at most its neighbours into the contour.
-    flipped = np.count_nonzero((band.phi.take(watched) < 0) != (before < 0))
-    return len(band.contour) <= len(watched) + 2 * band.phi.ndim * flipped
 
 
 class _Forces:

@@ -3,6 +3,7 @@
 The band has two layers. *Active* samples have a neighbour across the contour and follow the
 equation of motion. *Outer* samples lie next to them and hold extrapolated distances, so that
 differences can be taken. A neighbour beyond the frame is the sample itself.
+`rise` is how much the distance grows from a sample to its neighbour furthest from the contour.
 """
 
 from typing import Any
@@ -19,6 +20,8 @@ _at = np.uint64  # an unsigned index spares the test for counting from the end
 _ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
 _TINY, _HUGE = np.float32(1e-12), np.float32(1e30)
 _STABILITY = np.float32(2.5)  # explicit diffusion needs 2; the rest damps the finest ripples
+_LIMITER = np.float32(3)  # a difference over two cells is at most this many one-cell ones
+_THICK_SLICES = 1.5  # ratio of the coarsest spacing to the finest
 
 Triple = tuple[Any, Any, Any]
 Six = tuple[Any, Any, Any, Any, Any, Any]
@@ -89,6 +92,15 @@ def _slope(before: Any, value: Any, after: Any) -> Any:
 
 
 @inline
+def _rise(value: Any, v: Six, iz: Any, iy: Any, ix: Any) -> Any:
+    """The largest difference along an axis, for a unit gradient; a tip counts as flat."""
+    z = _least(abs(v[1] - v[0]), _LIMITER * _least(abs(v[1] - value), abs(value - v[0])))
+    y = _least(abs(v[3] - v[2]), _LIMITER * _least(abs(v[3] - value), abs(value - v[2])))
+    x = _least(abs(v[5] - v[4]), _LIMITER * _least(abs(v[5] - value), abs(value - v[4])))
+    return _most(z, _most(y, x)) / np.sqrt((z * iz) ** 2 + (y * iy) ** 2 + (x * ix) ** 2)
+
+
+@inline
 def _start_slope(before: Any, value: Any, after: Any) -> Any:
     """The difference across the contour where it passes between the samples."""
     low = abs(value - before) if (before < 0) != (value < 0) else _ZERO
@@ -106,13 +118,35 @@ def _twist(phi: Array, p: Any, n: Six, a: int, b: int, rising: Any, limit: Any) 
 
 
 @inline
+def _eikonal(v: Six, side: Any, h: Triple) -> Any:
+    """The distance for which the upwind gradient from the neighbours has length 1."""
+    nearest = _nearest(v, side)
+    distance = _least(nearest[0] + h[0], _least(nearest[1] + h[1], nearest[2] + h[2]))
+    for _ in range(2):  # the second pass leaves out an axis that proved to be downwind
+        a = b = c = _ZERO
+        for axis in range(3):
+            offset = nearest[axis] - distance
+            share = np.float32(offset < 0) / (h[axis] * h[axis])
+            a, b, c = a + share, b + share * offset, c + share * offset * offset
+        distance += (b + np.sqrt(_most(b * b - a * (c - _ONE), _ZERO))) / a
+    return distance
+
+
+@inline
 def _with_sign(size: Any, side: Any) -> Any:
     return side * _most(size, _TINY)
 
 
 @kernel
 def find_contour(
-    start: Array, phi: Array, flags: Array, active: Array, strides: Triple, h: Triple, far: Any
+    start: Array,
+    phi: Array,
+    rise: Array,
+    flags: Array,
+    active: Array,
+    strides: Triple,
+    h: Triple,
+    far: Any,
 ) -> int:
     """Fill `phi` and `active` from the level set `start`; return the number of active samples."""
     for i in range(len(start)):
@@ -126,7 +160,9 @@ def find_contour(
             z = np.float64(_start_slope(v[0], value, v[1])) / h[0]
             y = np.float64(_start_slope(v[2], value, v[3])) / h[1]
             x = np.float64(_start_slope(v[4], value, v[5])) / h[2]
-            phi[p] = _with_sign(abs(value) / np.sqrt(z * z + y * y + x * x), _side(value))
+            norm = np.sqrt(z * z + y * y + x * x)
+            phi[p] = _with_sign(abs(value) / norm, _side(value))
+            rise[p] = _most(z * h[0], _most(y * h[1], x * h[2])) / norm
             active[count] = p
             count += 1
     return count
@@ -135,6 +171,7 @@ def find_contour(
 @kernel
 def move(
     phi: Array,
+    rise: Array,
     flags: Array,
     active: Array,
     work: Array,
@@ -167,6 +204,7 @@ def move(
         gy = _slope(v[2], value, v[3]) * iy
         gx = _slope(v[4], value, v[5]) * ix
         inverse = _ONE / (gz * gz + gy * gy + gx * gx + _TINY)
+        rise[p] = _rise(value, v, iz, iy, ix)
 
         velocity, stiffness = speed[p if len(speed) > 1 else _at(0)], _ZERO
         if len(speed) > 1 or len(advection):
@@ -220,13 +258,12 @@ def move(
 
 @kernel
 def extrapolate(
-    phi: Array, flags: Array, outer: Array, strides: Triple, h: Triple, far: Any
+    phi: Array, rise: Array, flags: Array, outer: Array, strides: Triple, h: Triple, far: Any
 ) -> int:
     """Continue the distance from the active layer into `outer`, and drop samples left behind.
 
     Returns how many remain, at the front of `outer`.
     """
-    iz, iy, ix = _ONE / h[0], _ONE / h[1], _ONE / h[2]
     kept = 0
     for i in range(len(outer)):
         p = _at(outer[i])
@@ -241,13 +278,16 @@ def extrapolate(
             phi[p] = side * far
             flags[p] &= _ACTIVE - 1
             continue
-        v = _gather(phi, _neighbours(parent, flags[parent], strides))
-        z, y, x = _drops(phi[parent], v, side)
-        norm = np.sqrt((z * iz) ** 2 + (y * iy) ** 2 + (x * ix) ** 2)
-        rise = _least(_most(z, _most(y, x)) / norm, gap)  # 0 / 0 gives the gap
-        phi[p] = _with_sign(_least(lowest + rise, far), side)
+        rise[p] = rise[parent]
+        phi[p] = _with_sign(_least(lowest + _least(rise[p], gap), far), side)  # NaN gives gap
         outer[_at(kept)] = p
         kept += 1
+    if max(h) > _THICK_SLICES * min(h):
+        # The normal turns too much between thick slices for a straight line, which falls short.
+        for p in outer[:kept]:
+            side = _side(phi[p])
+            distance = _eikonal(_gather(phi, _neighbours(p, flags[p], strides)), side, h)
+            phi[p] = side * _least(_most(side * phi[p], distance), far)
     return kept
 
 
@@ -312,15 +352,7 @@ def widen(
         head = head + 1 if head + 1 < len(queue) else 0
         flags[p] &= _ACTIVE - 1
         n, side = _neighbours(p, flags[p], strides), _side(phi[p])
-        nearest = _nearest(_gather(phi, n), side)
-        distance = _least(nearest[0] + h[0], _least(nearest[1] + h[1], nearest[2] + h[2]))
-        for _ in range(2):  # the second pass leaves out an axis that proved to be downwind
-            a = b = c = _ZERO
-            for axis in range(3):
-                offset = nearest[axis] - distance
-                share = np.float32(offset < 0) / (h[axis] * h[axis])
-                a, b, c = a + share, b + share * offset, c + share * offset * offset
-            distance += (b + np.sqrt(_most(b * b - a * (c - _ONE), _ZERO))) / a
+        distance = _eikonal(_gather(phi, n), side, h)
         if distance < side * phi[p] - slack:
             phi[p] = _with_sign(distance, side)
             for q in n:

@@ -85,7 +85,7 @@ class Edges(_Fixed):
         g, unit = self.stopping(grid), float(grid.spacing.min())
         advection = None
         if self.attraction:
-            advection = np.stack(_gradient(g, grid), axis=-1) * (-self.attraction * unit)
+            advection = np.stack(self._gradient(g, grid), axis=-1) * (-self.attraction * unit)
         return Force(self.balloon * g, self.smoothing * unit * g, advection)
 
     def stopping(self, grid: Grid) -> Array:
@@ -101,13 +101,19 @@ class Edges(_Fixed):
         values -= values.min()
         values /= values.max() or 1
         smooth = gaussian(values, self.sigma * grid.spacing.min() / grid.spacing)
-        strength = np.sum([np.square(slope).sum(-1) for slope in _gradient(smooth, grid)], axis=0)
+        strength = np.sum(
+            [np.square(slope).sum(-1) for slope in self._gradient(smooth, grid)], axis=0
+        )
         return 1 / (1 + strength / (self.contrast**2 * float(strength.mean()) or 1))
 
+    def _gradient(self, values: Array, grid: Grid) -> list[Array]:
+        """Return the physical derivative along each spatial axis.
 
-def _gradient(values: Array, grid: Grid) -> list[Array]:
-    """Return the physical derivative along each spatial axis."""
-    return [
-        np.gradient(values, float(step), axis=axis) if count > 1 else np.zeros_like(values)
-        for axis, (count, step) in enumerate(zip(grid.shape, grid.spacing, strict=True))
-    ]
+        Across slices thicker than the smoothing it is taken as if they were that thin, so that
+        a step of one height is as strong an edge in every direction.
+        """
+        steps = np.minimum(grid.spacing, max(self.sigma, 1) * grid.spacing.min())
+        return [
+            np.gradient(values, float(step), axis=axis) if count > 1 else np.zeros_like(values)
+            for axis, (count, step) in enumerate(zip(grid.shape, steps, strict=True))
+        ]

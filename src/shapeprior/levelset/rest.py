@@ -1,0 +1,40 @@
+"""Telling a contour at rest from one that still travels."""
+
+import numpy as np
+
+from shapeprior.levelset.band import Band
+
+_TREMOR = 0.25  # cells: the widest back-and-forth that counts as rest
+
+
+class Rest:
+    """Compares the contour at the two ends of a run of steps.
+
+    Where the forces balance on a sample, the discrete curvature can rock it to and fro for ever.
+    Only movement beyond the small range of values that a sample has already had is progress.
+    """
+
+    def __init__(self, band: Band, allowed: float) -> None:
+        """`allowed` is the progress, in cells a run, below which the contour is at rest."""
+        self._band, self._allowed = band, allowed
+        self._low, self._high = np.full((2, band.phi.size), np.nan, np.float32)
+
+    def mark(self) -> None:
+        """Start a run."""
+        self._watched = self._band.contour.astype(np.intp)
+        self._before = self._band.phi.take(self._watched)
+
+    def reached(self) -> bool:
+        """End a run, and say whether the contour stayed where it was."""
+        band, watched, before = self._band, self._watched, self._before
+        now, cells = band.phi.take(watched), band.cells(watched)
+        low = np.maximum(np.fmin(self._low[watched], before), before - _TREMOR * cells)
+        high = np.minimum(np.fmax(self._high[watched], before), before + _TREMOR * cells)
+        self._low[watched], self._high[watched] = low, high
+        # Of two samples across the contour, the nearer one says where it is.
+        near = np.minimum(np.abs(now), np.abs(before)) <= 0.6 * cells
+        if (near & (np.maximum(low - now, now - high) >= self._allowed * cells)).any():
+            return False
+        # A sample that changes side adds its neighbours at most: any more is a new piece.
+        flipped = np.count_nonzero((now < 0) != (before < 0))
+        return bool(len(band.contour) <= len(watched) + 2 * band.phi.ndim * flipped)

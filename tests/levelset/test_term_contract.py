@@ -1,0 +1,87 @@
+"""What every term must do. To cover another, add a line to TERMS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from shapeprior.grid.geometry import Grid
+from shapeprior.levelset.engine import StopReason, evolve_contour
+from shapeprior.levelset.terms import Curvature, Edges, Region
+
+GRIDS = {
+    "2d": Grid.regular((48, 56), (1, 0.8)),
+    "3d": Grid.regular((40, 40, 30), (1, 1, 1.4)),
+    "3d-thick-slices": Grid.regular((72, 72, 14), (0.5, 0.5, 3.08)),
+}
+
+
+@dataclass
+class Scene:
+    """A bright ball in noise, and a smaller ball to start from."""
+
+    grid: Grid
+
+    def __post_init__(self):
+        radii = np.linalg.norm(self.grid.points() - self.grid.centre - 0.2, axis=-1)
+        self.truth, self.start = radii < 13, (radii - 9).astype(np.float32)
+        noise = np.random.default_rng(0).normal(0, 0.05, (*self.grid.shape, 3))
+        self.grey = self.truth + noise[..., 0]
+        self.colour = self.truth[..., None] * [1, -1, 0] + noise  # no edge in brightness
+
+
+# name: (the term for a scene, whether it finds the ball by itself)
+TERMS = {
+    "curvature": (lambda scene: Curvature(0.5), False),
+    "region": (lambda scene: Region(4 * scene.grey - 2), True),
+    "edges": (lambda scene: Edges(scene.grey), True),
+    "edges-colour": (lambda scene: Edges(scene.colour), True),
+    "edges-without-attraction": (lambda scene: Edges(scene.grey, attraction=0), False),
+}
+
+
+@pytest.fixture(params=GRIDS, scope="module")
+def scene(request):
+    return Scene(GRIDS[request.param])
+
+
+@pytest.fixture(params=TERMS)
+def make(request):
+    return TERMS[request.param][0]
+
+
+def test_a_force_fits_the_grid_and_leaves_phi_alone(scene, make):
+    term, phi, grid = make(scene), scene.start.copy(), scene.grid
+    force = term.force(phi, grid)
+    assert term.interval >= 0
+    assert isinstance(term.everywhere, bool)
+    assert np.array_equal(phi, scene.start)
+    for values in (force.speed, force.curvature):
+        assert np.isscalar(values) or (values.shape, values.dtype) == (grid.shape, np.float32)
+    assert force.advection is None or force.advection.shape == (*grid.shape, grid.ndim)
+
+
+def test_a_term_moves_the_contour_the_same_way_each_time(scene, make):
+    first, second = (
+        evolve_contour(scene.start, scene.grid, [make(scene)], max_steps=12) for _ in range(2)
+    )
+    assert np.isfinite(first.phi).all()
+    assert np.array_equal(first.phi, second.phi)
+    assert not np.array_equal(first.mask, scene.start < 0)
+
+
+@pytest.mark.parametrize("name", [name for name, (_, finds) in TERMS.items() if finds])
+def test_an_image_term_finds_the_ball(scene, name):
+    result = evolve_contour(scene.start, scene.grid, [TERMS[name][0](scene)])
+    assert result.reason is StopReason.CONVERGED
+    assert (result.mask & scene.truth).sum() / (result.mask | scene.truth).sum() > 0.9
+
+
+def test_edges_ignore_the_intensity_scale(scene):
+    plain = Edges(scene.grey).stopping(scene.grid)
+    for other in (scene.grey * 1e-9, 7e5 - 6e4 * scene.grey):
+        assert np.allclose(Edges(other).stopping(scene.grid), plain, atol=1e-3)
+
+
+def test_a_flat_image_has_no_edges(scene):
+    assert (Edges(np.full(scene.grid.shape, 7, np.uint8)).stopping(scene.grid) == 1).all()
