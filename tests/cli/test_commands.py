@@ -110,5 +110,5 @@ def test_what_cannot_start_gets_one_line_and_status_2(shapeprior, model, monkeyp
 def test_the_demo_shows_what_the_prior_adds(shapeprior, tmp_path):
     status, out, err = shapeprior("demo", "-o", tmp_path)
     without, with_prior = (float(line.split()[-1]) for line in out.splitlines()[:2])
-    assert (status, err) == (0, "") and with_prior > max(0.85, without + 0.05)
+    assert (status, err) == (0, "") and with_prior > max(0.9, without + 0.02)
     assert sp.read_image(tmp_path / "comparison.png").channels == 3

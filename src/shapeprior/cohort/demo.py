@@ -38,7 +38,7 @@ def demo(
     """
     paths = tuple(Path(output) / f"{name}.png" for name in _PICTURES)
     check_outputs(paths)
-    example_masks, example_images = draw_cases(np.linspace(0, 1, 24), seed=0)
+    example_masks, example_images = draw_cases(np.linspace(0, 1, 12), seed=0)
     model = learn(example_masks, example_images, jobs=jobs, progress=progress)
     truths, images = draw_cases(np.linspace(0.1, 0.9, 4), seed=1, hide=True)
 
@@ -55,7 +55,7 @@ def demo(
     without = segment_all("Segmenting without the prior", 0.0)
     with_prior = segment_all("Segmenting with the prior", 1.0)
     rows = [_row(images, masks) for masks in (truths, without, with_prior)]
-    pictures = [_row(example_images[::7], example_masks[::7]), *rows, np.vstack(rows)]
+    pictures = [_row(example_images[1::3], example_masks[1::3]), *rows, np.vstack(rows)]
     for path, picture in zip(paths, pictures, strict=True):
         write_image(path, Image(picture))
     return Demo(mean_dice(with_prior), mean_dice(without), paths)

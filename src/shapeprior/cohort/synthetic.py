@@ -6,7 +6,7 @@ The average of two distant members is no member, so a linear model describes the
 import numpy as np
 
 from shapeprior.grid.filters import gaussian
-from shapeprior.grid.geometry import Array, Grid
+from shapeprior.grid.geometry import Array, Grid, transform_points
 from shapeprior.grid.pose import Pose
 
 SIZE = 128
@@ -23,17 +23,21 @@ def worm(bend: float, pose: Pose | None = None, size: int = SIZE) -> Array:
     spine = 0.85 * size / angle * np.stack([-np.cos(angle * along), np.sin(angle * along)], axis=1)
     radii = size * (0.075 + 0.04 * along)
     grid = Grid.regular((size, size))
-    points = grid.moved((pose or Pose.at([0, 0])).inverse().matrix @ Pose.at(-grid.centre).matrix)
-    offsets = points.points()[..., None, :] - (spine - spine.mean(axis=0))
-    return (np.square(offsets).sum(axis=-1) < radii**2).any(axis=-1)
+    offsets = grid.points() - grid.centre
+    points = transform_points(pose.inverse().matrix, offsets) if pose else offsets
+    inside = np.zeros(grid.shape, bool)
+    for (row, column), radius in zip(spine - spine.mean(axis=0), radii, strict=True):
+        inside |= (points[..., 0] - row) ** 2 + (points[..., 1] - column) ** 2 < radius**2
+    return inside
 
 
 def photograph(mask: Array, rng: np.random.Generator, hidden: Array | None = None) -> Array:
-    """Return a noisy uint8 picture of a mask in any dimension; where `hidden`, it shows nothing."""
+    """Return a noisy uint8 picture of a mask in any dimension, plain grey where `hidden`."""
     levels = gaussian(np.where(mask, _OBJECT, _BACKGROUND), [0.7] * mask.ndim)
+    noise = rng.normal(0, _NOISE, mask.shape)
     if hidden is not None:
-        levels[hidden] = (_OBJECT + _BACKGROUND) / 2 - 10
-    return np.clip(levels + rng.normal(0, _NOISE, mask.shape), 0, 255).astype(np.uint8)
+        levels[hidden], noise[hidden] = (_OBJECT + _BACKGROUND) / 2, noise[hidden] / 5
+    return np.clip(levels + noise, 0, 255).astype(np.uint8)
 
 
 def fence(rng: np.random.Generator, size: int = SIZE) -> Array:
