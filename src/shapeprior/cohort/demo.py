@@ -55,7 +55,8 @@ def demo(
     without = segment_all("Segmenting without the prior", 0.0)
     with_prior = segment_all("Segmenting with the prior", 1.0)
     rows = [_row(images, masks) for masks in (truths, without, with_prior)]
-    pictures = [_row(example_images[1::3], example_masks[1::3]), *rows, np.vstack(rows)]
+    stacked = side_by_side([row.swapaxes(0, 1) for row in rows]).swapaxes(0, 1)
+    pictures = [_row(example_images[1::3], example_masks[1::3]), *rows, stacked]
     for path, picture in zip(paths, pictures, strict=True):
         write_image(path, Image(picture))
     return Demo(mean_dice(with_prior), mean_dice(without), paths)
