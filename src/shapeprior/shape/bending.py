@@ -22,6 +22,7 @@ _NEAR = 0.2
 _ROUNDS = 3
 _OUTLINE_POINTS = {2: 130, 3: 240}
 _LATTICE_NODES = 500
+_REGROWTH = 0.7  # restoring all of the volume overshoots where the shapes scatter widely
 
 
 def complete(shapes: Placement, outline: Outline, radius: float, places: Array) -> Array:
@@ -51,11 +52,12 @@ def complete(shapes: Placement, outline: Outline, radius: float, places: Array) 
         shifts = (correlation @ forces).reshape(-1, count, ndim).swapaxes(0, 1)
         advances = np.einsum("kpd,pd->kp", shifts, normals)
 
+    shares = _fusion_shares(loads.T @ (bending + swelling) @ loads)
+
     # Swelling alone takes up what is left, more tightly, so that the outlines join.
     gaps = shapes.distances(points + shifts)
     factor = cho_factor(swelling + noise / 4, check_finite=False)
     pressures = cho_solve(factor, -gaps.T, check_finite=False)
-    shares = _fusion_shares(advances @ loads - gaps @ pressures)
     pressure = (_SWELL**2 * pressures @ shares).astype(np.float32)
 
     lattice = _lattice_over(places, radius)
@@ -64,7 +66,17 @@ def complete(shapes: Placement, outline: Outline, radius: float, places: Array) 
     fields = sample(fields.reshape(*lattice.shape, -1), lattice.to_index(places))
     shifts = fields[:, :-1].reshape(-1, count, ndim).swapaxes(0, 1)
     bent = shapes.distances(places.astype(np.float32) + shifts)
-    return shares @ bent + fields[:, -1] + pressure.sum()
+    return _mean_keeping_volume(bent + (fields[:, -1] + pressure.sum()), shares)
+
+
+def _mean_keeping_volume(maps: Array, shares: Array) -> Array:
+    """Average maps (k, q). That erodes thin parts, so grow them back where the maps disagree."""
+    mean = shares @ maps
+    votes = np.maximum(shares, 0) / np.maximum(shares, 0).sum()
+    spread = np.sqrt(votes @ np.square(maps - mean)) + 1e-9
+    volume = min(int(votes @ (maps < 0).sum(axis=1)), len(mean) - 1)
+    growth = np.partition(mean / spread, volume)[volume]
+    return mean - _REGROWTH * np.clip(growth, 0, 1) * spread
 
 
 def _fusion_shares(efforts: Array) -> Array:
@@ -73,7 +85,7 @@ def _fusion_shares(efforts: Array) -> Array:
     `efforts` (k, k) holds the inner products between the deformations that the shapes needed.
     """
     own = np.abs(np.diag(efforts)) + 1e-12
-    ridge = 0.2 * own**2 / own.min()  # shapes that fit badly get little say
+    ridge = 0.3 * own**2 / own.min()  # shapes that fit badly get little say
     shares = np.linalg.solve(efforts + np.diag(ridge), np.ones(len(own)))
     return shares / shares.sum()
 
@@ -93,9 +105,10 @@ def _lattice_over(places: Array, radius: float) -> Grid:
 
 
 def _correlation(first: Array, second: Array, radius: float) -> Array:
-    """Matérn 3/2, whose fields are smooth enough to continue an outline's direction."""
+    """Matérn 3/2, smooth enough to continue an outline's direction, at two lengths."""
     scaled = _distances(first, second) * np.float32(3**0.5 / (_CORRELATION_LENGTH * radius))
-    return (1 + scaled) * np.exp(-scaled)
+    wide = np.exp(scaled / -4)
+    return (1 + scaled) * np.square(np.square(wide)) + (2 + scaled / 2) * wide
 
 
 def _distances(first: Array, second: Array) -> Array:

@@ -11,7 +11,7 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import Pose
-from shapeprior.grid.sampling import resample
+from shapeprior.grid.sampling import in_view, resample, sample
 from shapeprior.manifold.attraction import attract
 from shapeprior.shape.alignment import centre_and_covariance, turn_angle
 from shapeprior.shape.bending import complete
@@ -68,16 +68,24 @@ class Tracker:
         if len(outline) < _FEWEST_POINTS:
             self._forget()
             return phi.copy()
-        placed, shares = self._place_examples(phi, outline[: _POSE_POINTS[self.grid.ndim]])
-        self.pose = placed.mean_pose(shares)
-        frame = self.prior.frame.moved(self.pose.matrix)
-        trust = resample(self.trust, self.grid, frame, fill=-1)
-        seen = resample(phi, self.grid, frame) / np.float32(self.pose.scale)
+        visible = (phi < 0) & (self.trust >= TRUSTED)
+        centre, covariance = centre_and_covariance(visible, self.grid)
+        radius = float(np.sqrt(np.trace(covariance)))
+        placed, shares = self._place_examples(outline[: _POSE_POINTS[phi.ndim]], centre, radius)
+        fitted = placed.mean_pose(shares)
         guess = np.tensordot(shares.astype(np.float32), self.prior.maps[placed.chosen], 1)
+        volume = np.count_nonzero(visible) * self.grid.cell_volume
+        beyond = 0.0 if self._may_leave_grid(phi) else 1.0  # the trust outside the grid
+        self.pose = self._pose_by_moments(guess, fitted, volume, centre, radius, beyond)
+
+        frame = self.prior.frame.moved(self.pose.matrix)
+        trust = resample(self.trust, self.grid, frame, fill=beyond)
+        seen = resample(phi, self.grid, frame) / np.float32(self.pose.scale)
+        guess = resample(guess, self.prior.frame.moved(fitted.matrix), frame)
         shape = redistance(np.where(trust >= TRUSTED, seen, guess), self.prior.frame.spacing)
         pulled = self._attract(shape)
         target = pulled * np.float32(self.pose.scale)
-        cover = np.where(trust < 0, 0, 1 - trust)  # beyond the grid nothing needs completing
+        cover = (1 - trust) * in_view(self.grid, frame)
         if cover.max() > 0.1:
             self._complete(target, self._with_examples(pulled, placed), outline, cover)
         return resample(redistance(target, frame.spacing), frame, self.grid)
@@ -98,12 +106,19 @@ class Tracker:
             )
         return np.ascontiguousarray(values, np.float32)
 
-    def _place_examples(self, phi: Array, outline: Outline) -> tuple[Placement, Array]:
+    def _may_leave_grid(self, phi: Array) -> bool:
+        """Say whether the contour or a cover reaches the grid's border."""
+        return any(
+            phi.take([0, -1], axis).min() < 0 or self.trust.take([0, -1], axis).min() < TRUSTED
+            for axis in range(phi.ndim)
+        )
+
+    def _place_examples(
+        self, outline: Outline, centre: Array, radius: float
+    ) -> tuple[Placement, Array]:
         """Return the examples that follow the outline best, each at its pose, and their shares."""
         prior = self.prior
         turn = float(np.sqrt(np.mean(turn_angle(prior.rotations) ** 2))) + 0.1
-        centre, covariance = centre_and_covariance((phi < 0) & (self.trust >= TRUSTED), self.grid)
-        radius = float(np.sqrt(np.trace(covariance)))
         scale, extent = radius / prior.radius, np.append(centre, radius)
         everyone, sparse = np.arange(len(prior.maps)), outline[: max(len(outline) // 2, 8)]
         if self._placed is None or np.linalg.norm(extent - self._extent) > 0.2 * radius:
@@ -126,6 +141,24 @@ class Tracker:
         shares = (misfits.min() / misfits[best]) ** 4
         self._placed, self._extent = placed[best], extent
         return self._placed, shares / shares.sum()
+
+    def _pose_by_moments(
+        self, guess: Array, fitted: Pose, volume: float, centre: Array, radius: float, beyond: float
+    ) -> Pose:
+        """Centre and size the whole object as the examples were, so that their maps compare.
+
+        The whole is the visible part, of that `volume`, `centre` and `radius`, and what `guess`
+        at the `fitted` pose puts out of sight.
+        """
+        frame = self.prior.frame.moved(fitted.matrix)
+        cells = np.unravel_index(np.flatnonzero(guess < 0), frame.shape)
+        points = frame.to_physical(np.transpose(cells))
+        unseen = points[sample(self.trust, self.grid.to_index(points), fill=beyond) < TRUSTED]
+        share = frame.cell_volume / (volume + len(unseen) * frame.cell_volume)
+        shift = share * (unseen - centre).sum(axis=0)
+        spread = (1 - share * len(unseen)) * radius**2 + share * np.square(unseen - centre).sum()
+        scale = float(np.sqrt(spread - shift @ shift)) / self.prior.radius
+        return Pose(centre + shift, scale, fitted.rotation)
 
     def _attract(self, shape: Array) -> Array:
         """Embed a map on the prior's frame, and return it attracted to its neighbours."""
