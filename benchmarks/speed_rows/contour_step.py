@@ -2,10 +2,12 @@
 
 Both sides get the same edge map, weights and start, and inflate an ellipsoid inside a larger
 noisy one. A step's time is the difference between a long and a short run, divided by their
-difference in steps, so neither side's set-up counts. The contour travels in all of those steps.
+difference in steps, so neither side's set-up counts. The long run ends when the contour holds
+nine tenths of the object, so both sides are timed over the same journey, while they move.
 Accuracy is the Dice of a run that is long enough to settle.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from speed_rows import Comparison, Timing, best_time
 GRID = Grid.regular((140, 75, 60))
 RADII = np.array([50, 24, 18])
 START_SCALE = 0.5
-SHORT, LONG, SETTLED = 4, 44, 400
+SHORT, SETTLED = 4, 400  # steps
 
 
 def comparisons(data: Path | None) -> Iterator[Comparison]:
@@ -28,11 +30,16 @@ def comparisons(data: Path | None) -> Iterator[Comparison]:
     edges = Edges(truth + np.random.default_rng(0).normal(0, 0.1, GRID.shape))
 
     def timing(evolve: Callable[[int], Array]) -> Timing:
+        steps = bisect_left(
+            range(SETTLED), 0.9 * truth.sum(), lo=SHORT + 1, key=lambda n: evolve(n).sum()
+        )
         short, _ = best_time(lambda: evolve(SHORT), 5)
-        long, _ = best_time(lambda: evolve(LONG), 5)
+        long, _ = best_time(lambda: evolve(steps), 5)
         mask = evolve(SETTLED)
         dice = 2 * (mask & truth).sum() / (mask.sum() + truth.sum())
-        return Timing((long - short) / (LONG - SHORT), f"Dice {dice:.3f}")
+        return Timing(
+            (long - short) / (steps - SHORT), f"Dice {dice:.3f}; the journey takes {steps} steps"
+        )
 
     def ours() -> Timing:
         force = edges.force(start, GRID)

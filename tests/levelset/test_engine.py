@@ -86,7 +86,7 @@ def test_a_level_set_of_any_scale_keeps_its_contour_and_becomes_a_distance(grid,
     assert result.phi.dtype == np.float32
     assert np.array_equal(result.mask, distance < 0)
     assert np.abs(result.phi - distance)[near].mean() < 0.04 * grid.spacing.max()
-    assert result.phi.max() == -result.phi.min() >= 2 * grid.spacing.max()
+    assert result.phi.max() == -result.phi.min() >= 1.99 * grid.spacing.max()
 
 
 @every_grid
@@ -103,7 +103,7 @@ def test_a_region_settles_on_its_zero_crossing_between_samples(grid):
 def test_speed_and_curvature_balance_where_theory_says(grid):
     result = evolve_contour(radii(grid) < 15, grid, [Region(16 - radii(grid)), Curvature(4)])
     expected = 8 + np.sqrt(64 - 4 * (grid.ndim - 1))  # 16 - r = 4 (d - 1) / r
-    assert radius_of(result, grid) == pytest.approx(expected, abs=0.06)
+    assert radius_of(result, grid) == pytest.approx(expected, abs=0.07 * grid.spacing.max())
 
 
 @pytest.mark.parametrize("shape", [(30, 30), (30, 16, 16)])

@@ -3,11 +3,11 @@
 import numpy as np
 
 from shapeprior.grid.geometry import Array, Grid
-from shapeprior.levelset import kernels
+from shapeprior.levelset import kernels, motion
 
 
 class Band:
-    """The state of one evolution. Its buffers are allocated once, and a step visits only the band.
+    """The state of one evolution. Its buffers are reused, and a step visits only the band.
 
     `phi` is a read-only view of the level set, which is constant at ±`far` beyond the band.
     """
@@ -16,14 +16,14 @@ class Band:
         spacing = grid.spacing
         self.far = np.float32(max(3 * spacing.min(), 2 * spacing.max()))
         shape = (1,) * (3 - grid.ndim) + grid.shape
-        z, y, x = np.float32([spacing.max()] * (3 - grid.ndim) + list(spacing))
-        self._spacing = (z, y, x)
-        self._strides = (shape[1] * shape[2], shape[2], 1)
+        self._spacing = np.array([spacing.max()] * (3 - grid.ndim) + list(spacing), np.float32)
+        self._diffusion = np.float32(np.sum(np.sort(spacing)[: max(grid.ndim - 1, 1)] ** -2.0))
+        self._strides = (shape[1] * shape[2] if shape[0] > 1 else 0, shape[2], 1)
         self._flags = _frame_flags(shape)
         self._phi, self._rise = np.empty(grid.size, np.float32), np.empty(grid.size, np.float32)
         # The kernels write one entry past the end of a list, and a sample may change lists.
         self._active, self._outer = np.empty((2, grid.size + 1), np.uint32)
-        self._work = np.empty((grid.size, 3), np.float32)
+        self._work = np.zeros((0, motion.WIDTH), np.float32)
         self.phi = self._phi.reshape(grid.shape)
         self.phi.flags.writeable = False
         self.restart(start)
@@ -35,7 +35,7 @@ class Band:
 
     def cells(self, indices: Array) -> Array:
         """Return the depth of the cells at flat `indices`, measured along the contour's normal."""
-        return np.fmax(self._rise.take(indices), min(self._spacing))
+        return np.fmax(self._rise.take(indices), self._spacing.min())
 
     def restart(self, start: Array) -> None:
         """Take the contour of another float32 level set, of any scale."""
@@ -53,20 +53,16 @@ class Band:
         self._surround(self.contour)
 
     def step(self, speed: Array, curvature: Array, advection: Array) -> float:
-        """Advance under flat fields as `kernels.move` takes them; return the time that passed."""
+        """Advance under flat fields as `kernels.gather` takes them; return the time that passed."""
         phi, flags, strides = self._phi, self._flags, self._strides
-        duration = kernels.move(
-            phi,
-            self._rise,
-            flags,
-            self.contour,
-            self._work,
-            strides,
-            self._spacing,
-            speed,
-            curvature,
-            advection,
-        )
+        active, h = self.contour, self._spacing
+        blocks = -(-len(active) // motion.BLOCK)
+        if blocks > len(self._work):
+            self._work = np.zeros((2 * blocks, motion.WIDTH), np.float32)
+        work = self._work.ravel()
+        kernels.gather(phi, flags, active, work, strides, h, speed, curvature, advection)
+        motion.velocities(self._work[:blocks], h, self._diffusion)
+        duration = kernels.move(phi, self._rise, active, work)
         self._extrapolate(0)
         self._actives, stayed, self._outers = kernels.regroup(
             phi, flags, self._active, self._outer, self._actives, self._outers, strides
@@ -102,7 +98,7 @@ class Band:
 def _frame_flags(shape: tuple[int, ...]) -> Array:
     """Return one byte a sample, with a bit set for each neighbour that lies inside the frame."""
     flags = np.full(shape, 0b111111, np.uint8)
-    for axis in range(3):
+    for axis in range(shape[0] == 1, 3):  # a single slice has a stride of 0 instead
         faces = np.moveaxis(flags, axis, 0)
         faces[0] -= 1 << 2 * axis
         faces[-1] -= 2 << 2 * axis

@@ -107,7 +107,7 @@ def _level_set(start: Array, grid: Grid) -> Array:
             f"The first contour ({start.dtype}) is neither a boolean mask nor a finite float "
             "level set. For labels, pass `labels > 0`."
         )
-    return np.array(start, np.float32, order="C")
+    return np.add(start, 0, dtype=np.float32, order="C")  # adding turns -0 into 0
 
 
 class _Forces:
@@ -127,10 +127,12 @@ class _Forces:
         if stale:
             self._total = total = sum(self._latest, Force())
             advection = np.empty(0) if total.advection is None else total.advection
+            if advection.size and self._grid.ndim < 3:
+                advection = np.insert(advection, [0] * (3 - self._grid.ndim), 0, axis=-1)
             self.fields = (
                 _flat(total.speed),
                 _flat(total.curvature),
-                _flat(advection).reshape(-1, self._grid.ndim),
+                _flat(advection),
             )
 
     def seed(self, band: Band) -> None:

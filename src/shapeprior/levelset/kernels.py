@@ -12,15 +12,15 @@ import numpy as np
 
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.jit import inline, kernel
+from shapeprior.levelset import motion
 
 # Bits 0 to 5 of a sample's flags say which of its six neighbours exist.
 _ACTIVE, _LISTED = 64, 128
 
 _at = np.uint64  # an unsigned index spares the test for counting from the end
-_ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
-_TINY, _HUGE = np.float32(1e-12), np.float32(1e30)
-_STABILITY = np.float32(2.5)  # explicit diffusion needs 2; the rest damps the finest ripples
-_LIMITER = np.float32(3)  # a difference over two cells is at most this many one-cell ones
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_TINY = np.float32(1e-12)
+_NO_PARENT = 1 << 62
 _THICK_SLICES = 1.5  # ratio of the coarsest spacing to the finest
 
 Triple = tuple[Any, Any, Any]
@@ -31,6 +31,9 @@ Six = tuple[Any, Any, Any, Any, Any, Any]
 def _neighbours(p: Any, flag: Any, strides: Triple) -> Six:
     """Indices before and after `p` along z, then y, then x."""
     bits, q = np.int64(flag), np.int64(p)
+    if bits & 63 == 63:
+        z, y = strides[0], strides[1]
+        return _at(q - z), _at(q + z), _at(q - y), _at(q + y), _at(q - 1), _at(q + 1)
     return (
         _at(q - (strides[0] & -(bits & 1))),
         _at(q + (strides[0] & -(bits >> 1 & 1))),
@@ -48,7 +51,7 @@ def _gather(phi: Array, n: Six) -> Six:
 
 @inline
 def _side(value: Any) -> Any:
-    return -_ONE if value < 0 else _ONE
+    return np.copysign(_ONE, value)
 
 
 @inline
@@ -72,32 +75,22 @@ def _nearest(v: Six, side: Any) -> Triple:
 
 
 @inline
+def _bits(value: Any) -> Any:
+    """A float's bits, negative as it is. Choices made on these compile to no branch."""
+    return np.int64(np.float32(value).view(np.int32))
+
+
+@inline
+def _choose(sign: Any, if_negative: Any, otherwise: Any) -> Any:
+    return otherwise ^ ((if_negative ^ otherwise) & _at(sign >> 63))
+
+
+@inline
 def _crosses(value: Any, v: Six) -> Any:
-    inside = (v[0] < 0) + (v[1] < 0) + (v[2] < 0) + (v[3] < 0) + (v[4] < 0) + (v[5] < 0)
-    return inside != 6 * (value < 0)
-
-
-@inline
-def _drops(value: Any, v: Six, side: Any) -> Triple:
-    """How far the distance falls along each axis, going towards the contour."""
-    z, y, x = _nearest(v, side)
-    here = side * value
-    return _most(here - z, _ZERO), _most(here - y, _ZERO), _most(here - x, _ZERO)
-
-
-@inline
-def _slope(before: Any, value: Any, after: Any) -> Any:
-    """A central difference that keeps its size on a ridge, so a thin sheet has a normal."""
-    return np.copysign(_HALF * (abs(after - value) + abs(value - before)), after - before)
-
-
-@inline
-def _rise(value: Any, v: Six, iz: Any, iy: Any, ix: Any) -> Any:
-    """The largest difference along an axis, for a unit gradient; a tip counts as flat."""
-    z = _least(abs(v[1] - v[0]), _LIMITER * _least(abs(v[1] - value), abs(value - v[0])))
-    y = _least(abs(v[3] - v[2]), _LIMITER * _least(abs(v[3] - value), abs(value - v[2])))
-    x = _least(abs(v[5] - v[4]), _LIMITER * _least(abs(v[5] - value), abs(value - v[4])))
-    return _most(z, _most(y, x)) / np.sqrt((z * iz) ** 2 + (y * iy) ** 2 + (x * ix) ** 2)
+    b = _bits(value)
+    z = (b ^ _bits(v[0])) | (b ^ _bits(v[1]))
+    y = (b ^ _bits(v[2])) | (b ^ _bits(v[3]))
+    return (z | y | (b ^ _bits(v[4])) | (b ^ _bits(v[5]))) < 0
 
 
 @inline
@@ -109,16 +102,7 @@ def _start_slope(before: Any, value: Any, after: Any) -> Any:
 
 
 @inline
-def _twist(phi: Array, p: Any, n: Six, a: int, b: int, rising: Any, limit: Any) -> Any:
-    """Second difference on the diagonal of two axes that runs along the contour, in the band."""
-    first = n[b] if rising else n[b + 1]
-    second = n[b + 1] if rising else n[b]
-    one, other = phi[n[a + 1] + first - p] - phi[p], phi[n[a] + second - p] - phi[p]
-    return _least(_most(one, -limit), limit) + _least(_most(other, -limit), limit)
-
-
-@inline
-def _eikonal(v: Six, side: Any, h: Triple) -> Any:
+def _eikonal(v: Six, side: Any, h: Array) -> Any:
     """The distance for which the upwind gradient from the neighbours has length 1."""
     nearest = _nearest(v, side)
     distance = _least(nearest[0] + h[0], _least(nearest[1] + h[1], nearest[2] + h[2]))
@@ -134,7 +118,7 @@ def _eikonal(v: Six, side: Any, h: Triple) -> Any:
 
 @inline
 def _with_sign(size: Any, side: Any) -> Any:
-    return side * _most(size, _TINY)
+    return np.copysign(_most(size, _TINY), side)
 
 
 @kernel
@@ -145,7 +129,7 @@ def find_contour(
     flags: Array,
     active: Array,
     strides: Triple,
-    h: Triple,
+    h: Array,
     far: Any,
 ) -> int:
     """Fill `phi` and `active` from the level set `start`; return the number of active samples."""
@@ -168,97 +152,88 @@ def find_contour(
     return count
 
 
+@inline
+def _put_diagonal(w: Array, i: Any, phi: Array, p: Any, n: Six, v: Six, a: int, b: int) -> None:
+    """Take the diagonal of axes `a` and `b` that runs along the contour: it is in the band."""
+    falling = _bits(v[2 * a + 1] - v[2 * a]) ^ _bits(v[2 * b + 1] - v[2 * b])
+    run = i + _at(motion.DIAGONALS + 2 * (a + b - 1) * motion.BLOCK)
+    w[run] = phi[n[2 * a + 1] + _choose(falling, n[2 * b + 1], n[2 * b]) - p]
+    w[run + _at(motion.BLOCK)] = phi[n[2 * a] + _choose(falling, n[2 * b], n[2 * b + 1]) - p]
+
+
+@inline
+def _slot(index: int) -> Any:
+    """Where the `index`-th active sample starts in the flat `work`."""
+    block, lane = _at(index) // _at(motion.BLOCK), _at(index) % _at(motion.BLOCK)
+    return block * _at(motion.WIDTH) + lane
+
+
 @kernel
-def move(
+def gather(
     phi: Array,
-    rise: Array,
     flags: Array,
     active: Array,
     work: Array,
     strides: Triple,
-    h: Triple,
+    h: Array,
     speed: Array,
     curvature: Array,
     advection: Array,
-) -> float:
-    """Move the active samples by one stable step, and return its duration.
+) -> None:
+    """Copy the active samples' stencils and forces into `work`, as `motion` lays it out.
 
-    `speed` and `curvature` hold one value or one a sample; `advection` is (samples, d) or empty.
-    The speed is read at the contour, speed + phi * stiffness, the stiffness being its fall along
-    the normal. That part is implicit, so the contour lands on a zero of the speed without
-    overshooting it, and at rest each sample is on the side that its own speed asks for.
+    `speed` and `curvature` hold one value, or one a sample; `advection` none, or three a sample.
     """
+    each_speed, each_weight = _at(len(speed) > 1), _at(len(curvature) > 1)
     iz, iy, ix = _ONE / h[0], _ONE / h[1], _ONE / h[2]
-    zy, zx, yx = np.hypot(h[0], h[1]), np.hypot(h[0], h[2]), np.hypot(h[1], h[2])
-    coarsest = _least(iz, _least(iy, ix))
-    spread = iz * iz + iy * iy + ix * ix - coarsest * coarsest
-    if strides[0] == len(phi):  # a curve has one tangent, a surface two
-        spread = _most(iy, ix) ** 2
-    rate = _TINY
-    for i in range(len(active)):
-        p = _at(active[i])
+    for index in range(len(active)):
+        p, i = _at(active[index]), _slot(index)
         n = _neighbours(p, flags[p], strides)
         value, v = phi[p], _gather(phi, n)
-        side = _side(value)
-        gz = _slope(v[0], value, v[1]) * iz
-        gy = _slope(v[2], value, v[3]) * iy
-        gx = _slope(v[4], value, v[5]) * ix
-        inverse = _ONE / (gz * gz + gy * gy + gx * gx + _TINY)
-        rise[p] = _rise(value, v, iz, iy, ix)
-
-        velocity, stiffness = speed[p if len(speed) > 1 else _at(0)], _ZERO
-        if len(speed) > 1 or len(advection):
-            qz = n[0] if side * v[0] < side * v[1] else n[1]
-            qy = n[2] if side * v[2] < side * v[3] else n[3]
-            qx = n[4] if side * v[4] < side * v[5] else n[5]
-            fz = fy = fx = velocity
-            if len(speed) > 1:
-                fz, fy, fx = speed[qz], speed[qy], speed[qx]
-            if len(advection):
-                ndim, scale = advection.shape[1], np.sqrt(inverse)
-                for axis in range(ndim):
-                    normal = (gz, gy, gx)[axis + 3 - ndim] * scale
-                    velocity += normal * advection[p, axis]
-                    fz += normal * advection[qz, axis]
-                    fy += normal * advection[qy, axis]
-                    fx += normal * advection[qx, axis]
-            wz, wy, wx = _drops(value, v, side)
-            wz, wy, wx = wz * iz, wy * iy, wx * ix
-            fall = wz * iz * (fz - velocity) + wy * iy * (fy - velocity) + wx * ix * (fx - velocity)
-            stiffness = _most(side * fall, _ZERO) / np.sqrt(wz * wz + wy * wy + wx * wx + _TINY)
-            velocity += value * stiffness
-
-        weight = curvature[p if len(curvature) > 1 else _at(0)]
-        if weight > 0:
-            dz, dy = v[0] + v[1] - _TWO * value, v[2] + v[3] - _TWO * value
-            dx = v[4] + v[5] - _TWO * value
-            bend = dz * iz * iz * (gy * gy + gx * gx)
-            bend += dy * iy * iy * (gz * gz + gx * gx) + dx * ix * ix * (gz * gz + gy * gy)
-            bend += abs(gz * gy) * iz * iy * (_twist(phi, p, n, 0, 2, gz * gy > 0, zy) - dz - dy)
-            bend += abs(gz * gx) * iz * ix * (_twist(phi, p, n, 0, 4, gz * gx > 0, zx) - dz - dx)
-            bend += abs(gy * gx) * iy * ix * (_twist(phi, p, n, 2, 4, gy * gx > 0, yx) - dy - dx)
-            velocity -= weight * bend * inverse
-
-        # A distance exceeds its neighbour's by one spacing at most; a step covers half of that.
-        z, y, x = _nearest(v, side)
-        reach = _least(_most(z, _ZERO) + h[0], _most(y, _ZERO) + h[1])
-        reach = _least(reach, _most(x, _ZERO) + h[2])
-        held = (side * velocity < 0) & (side * value >= reach)
-        urge = _ZERO if held else _TWO * abs(velocity) / reach
-        rate = _most(
-            rate, _most(urge - _least(stiffness, _HALF * urge), _STABILITY * weight * spread)
+        work[i + _at(motion.VALUE)] = value
+        for k in range(6):
+            work[i + _at(motion.AXES + k * motion.BLOCK)] = v[k]
+        _put_diagonal(work, i, phi, p, n, v, 0, 1)
+        _put_diagonal(work, i, phi, p, n, v, 0, 2)
+        _put_diagonal(work, i, phi, p, n, v, 1, 2)
+        work[i + _at(motion.WEIGHT)] = curvature[p * each_weight]
+        z, y, x = (v[1] - v[0]) * iz, (v[3] - v[2]) * iy, (v[5] - v[4]) * ix
+        upwind = (
+            p,
+            _choose(_bits(z) ^ _bits(value), n[1], n[0]),
+            _choose(_bits(y) ^ _bits(value), n[3], n[2]),
+            _choose(_bits(x) ^ _bits(value), n[5], n[4]),
         )
-        work[i, 0], work[i, 1], work[i, 2] = velocity, stiffness, reach
+        if len(advection):
+            scale = _ONE / np.sqrt(z * z + y * y + x * x + _TINY)
+            for k in range(4):
+                q = upwind[k] * _at(3)
+                along = z * advection[q] + y * advection[q + _at(1)] + x * advection[q + _at(2)]
+                total = speed[upwind[k] * each_speed] + along * scale
+                work[i + _at(motion.SPEEDS + k * motion.BLOCK)] = total
+        else:
+            for k in range(4):
+                work[i + _at(motion.SPEEDS + k * motion.BLOCK)] = speed[upwind[k] * each_speed]
 
-    for i in range(len(active)):
-        p, reach = _at(active[i]), work[i, 2]
-        phi[p] = _least(_most(phi[p] - work[i, 0] / (rate + work[i, 1]), -reach), reach)
+
+@kernel
+def move(phi: Array, rise: Array, active: Array, work: Array) -> float:
+    """Move the active samples by the longest stable step, and return its duration."""
+    rate = _TINY
+    for index in range(len(active)):
+        rate = _most(work[_slot(index) + _at(motion.RATE)], rate)
+    for index in range(len(active)):
+        p, i = _at(active[index]), _slot(index)
+        change = work[i + _at(motion.VELOCITY)] / (rate + work[i + _at(motion.STIFFNESS)])
+        value = work[i + _at(motion.VALUE)] - change
+        phi[p] = _with_sign(_least(abs(value), work[i + _at(motion.REACH)]), value)
+        rise[p] = work[i + _at(motion.RISE)]
     return 1.0 / rate
 
 
 @kernel
 def extrapolate(
-    phi: Array, rise: Array, flags: Array, outer: Array, strides: Triple, h: Triple, far: Any
+    phi: Array, rise: Array, flags: Array, outer: Array, strides: Triple, h: Array, far: Any
 ) -> int:
     """Continue the distance from the active layer into `outer`, and drop samples left behind.
 
@@ -268,21 +243,21 @@ def extrapolate(
     for i in range(len(outer)):
         p = _at(outer[i])
         n, side = _neighbours(p, flags[p], strides), _side(phi[p])
-        lowest, parent, gap = _HUGE, p, _ZERO
+        # The lowest active neighbour, by one integer that sorts on value, then axis and index.
+        best = _NO_PARENT
         for k in range(6):
-            value = side * phi[n[k]] + np.float32(~flags[n[k]] & _ACTIVE) * _HUGE
-            closer = value < lowest
-            parent, gap = n[k] if closer else parent, h[k // 2] if closer else gap
-            lowest = _least(value, lowest)
-        if parent == p:
+            order = _bits(side * phi[n[k]] + far) >> 3 | np.int64(~flags[n[k]] & _ACTIVE) << 22
+            best = min(best, order << 34 | np.int64(n[k]) | k // 2 << 32)
+        if best == _NO_PARENT:
             phi[p] = side * far
             flags[p] &= _ACTIVE - 1
             continue
-        rise[p] = rise[parent]
-        phi[p] = _with_sign(_least(lowest + _least(rise[p], gap), far), side)  # NaN gives gap
+        parent, gap = _at(best & 0xFFFFFFFF), h[_at(best >> 32 & 3)]
+        lowest, rise[p] = side * phi[parent], rise[parent]
+        phi[p] = _with_sign(_least(lowest + _least(rise[parent], gap), far), side)  # NaN gives gap
         outer[_at(kept)] = p
         kept += 1
-    if max(h) > _THICK_SLICES * min(h):
+    if h.max() > _THICK_SLICES * h.min():
         # The normal turns too much between thick slices for a straight line, which falls short.
         for p in outer[:kept]:
             side = _side(phi[p])
@@ -341,12 +316,12 @@ def enlist(flags: Array, fresh: Array, outer: Array, outers: int, strides: Tripl
 
 @kernel
 def widen(
-    phi: Array, flags: Array, queue: Array, count: int, strides: Triple, h: Triple, far: Any
+    phi: Array, flags: Array, queue: Array, count: int, strides: Triple, h: Array, far: Any
 ) -> None:
-    """Solve |∇φ| = 1 outwards from the active layer up to `far`; `queue` starts as the outer one."""
+    """Solve |∇φ| = 1 from the active layer out to `far`; `queue` starts as the outer layer."""
     for p in queue[:count]:
         phi[p] = _side(phi[p]) * far
-    head, tail, slack = 0, count, 0.02 * min(h)
+    head, tail, slack = 0, count, 0.02 * h.min()
     while head != tail:
         p = _at(queue[head])
         head = head + 1 if head + 1 < len(queue) else 0

@@ -28,6 +28,8 @@ class Rest:
         """End a run, and say whether the contour stayed where it was."""
         band, watched, before = self._band, self._watched, self._before
         now, cells = band.phi.take(watched), band.cells(watched)
+        if not len(watched) or (np.abs(now - before) > 2 * _TREMOR * cells).mean() > 0.1:
+            return False  # plainly on its way, and the ranges are not worth keeping
         low = np.maximum(np.fmin(self._low[watched], before), before - _TREMOR * cells)
         high = np.minimum(np.fmax(self._high[watched], before), before + _TREMOR * cells)
         self._low[watched], self._high[watched] = low, high
