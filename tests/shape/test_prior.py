@@ -7,6 +7,7 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Grid, homogeneous
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose, rotation_matrix
+from shapeprior.grid.sampling import resample
 from shapeprior.shape.alignment import align, turn_angle
 from shapeprior.shape.distance import signed_distance
 from shapeprior.shape.prior import ShapePrior
@@ -86,17 +87,26 @@ def test_tracker_follows_a_planted_pose(prior):
         assert np.degrees(turn_angle(pose.rotation @ poses[0].rotation.T)) < 6
 
 
-@pytest.mark.parametrize(("bend", "least"), [(0.5, 0.8), (1.4, 0.7)], ids=["usual", "overbent"])
-def test_a_hidden_end_is_completed_whatever_lies_under_the_cover(prior, bend, least):
+def test_a_hidden_end_is_completed_whatever_lies_under_the_cover(prior):
     grid = grid_of(prior.frame.ndim)
-    mask = club(grid, turned(grid.ndim, 8, 1, 1.1), bend).array
+    mask = club(grid, turned(grid.ndim, 8, 1, 1.1)).array
     hidden = grid.points()[..., 0] < -8
     bitten, leaked = (
         prior.track(grid, ~hidden).target(signed_distance(guess, grid.spacing)) < 0
         for guess in (mask & ~hidden, mask | hidden)
     )
-    assert dice(bitten & hidden, mask & hidden) > least
+    assert dice(bitten & hidden, mask & hidden) > 0.8
     assert dice(bitten, leaked) > 0.98
+
+
+def test_the_completion_follows_a_shape_bent_more_than_any_example(prior):
+    grid = grid_of(prior.frame.ndim)
+    mask, hidden = club(grid, bend=1.8).array, np.abs(grid.points()[..., 0] + 6) < 4
+    tracker = prior.track(grid, ~hidden)
+    found = tracker.target(signed_distance(mask & ~hidden, grid.spacing)) < 0
+    frame = prior.frame.moved(tracker.pose.matrix)
+    rigid = [dice((resample(m, frame, grid) < 0) & hidden, mask & hidden) for m in prior.maps]
+    assert dice(found & hidden, mask & hidden) > max(0.85, *rigid)
 
 
 def test_an_alien_shape_is_novel(prior):
