@@ -20,8 +20,14 @@ def add_cover(
     spots = np.flatnonzero(inside)
     spot = rng.choice(spots) if len(spots) else rng.integers(inside.size)
     centre = np.array(np.unravel_index(spot, inside.shape)) * spacing
-    centre += rng.normal(0, 0.15 * size, inside.ndim)
-    radii = size * rng.uniform(0.3, 0.95) * np.exp(rng.normal(0, 0.28, inside.ndim))
+    radii = size * rng.uniform(0.35, 1.3) * np.exp(rng.normal(0, 0.25, inside.ndim))
+    # A large cover is pushed to the object's edge, so that most of the object stays in view.
+    outward = (
+        centre - np.mean(np.unravel_index(spots[::7], inside.shape), axis=1) * spacing
+        if len(spots)
+        else 0 * centre
+    )
+    centre += outward / (np.linalg.norm(outward) + 1e-9) * radii.mean() * rng.uniform(0, 0.8)
     grid = Grid.regular(inside.shape, spacing)
     box = grid.box_around([centre - 1.4 * radii.max(), centre + 1.4 * radii.max()])
     patch = values[box]
@@ -65,32 +71,35 @@ def _outline(grid: Grid, centre: Array, radii: Array, rng: Generator) -> Array:
 
 
 def _texture(shape: tuple[int, ...], other: Array, rng: Generator) -> Array:
-    """Return flat or lost signal, clouds, a mosaic, or a recoloured piece of `other`."""
+    """Return flat or lost signal, clouds, a patterned mosaic, or a recoloured piece of `other`."""
     *sides, channels = shape
     spatial = tuple(sides)
     glimpse = other.reshape(-1, channels)[rng.integers(other.size // channels, size=200)]
     low, high = min(glimpse.min(), -1.5), max(glimpse.max(), 1.5)
     span = high - low
 
+    saturation = rng.uniform(0, 0.4) ** 2 * span
+
     def colours(count: int) -> Array:
-        tint = rng.normal(0, rng.uniform(0.02, 0.16) * span, (count, channels))
+        tint = rng.normal(0, saturation, (count, channels))
         return rng.uniform(low, high + 0.15 * span, (count, 1)) + tint
 
     kind = rng.random()
     if kind < 0.25:
         level = low if rng.random() < 0.2 else colours(1)[0]
-        texture = level + rng.normal(0, rng.uniform(0, 0.12) * span, (*spatial, 1))
-    elif kind < 0.4:
+        texture = level + rng.normal(0, rng.uniform(0, 0.08) * span, (*spatial, 1))
+    elif kind < 0.35:
         texture = colours(1)[0] + sum(
             smooth_noise(spatial, cells, 1, rng) * rng.uniform(0, 0.15) * span
-            for cells in (3, 8, 24)
+            for cells in (3, 8, 24, 60)
         )
-    elif kind < 0.65:
-        count = int(rng.integers(2, 7))
-        fields = smooth_noise(spatial, int(rng.integers(2, 7)), count, rng)
-        fields += rng.uniform(0, 0.7) * smooth_noise(spatial, int(rng.integers(8, 30)), count, rng)
-        texture = colours(count)[fields.argmax(axis=-1)]
-        texture += rng.uniform(0, 0.08) * span * smooth_noise(spatial, 40, 1, rng)
+    elif kind < 0.7:
+        count = int(rng.integers(2, 6))
+        regions = smooth_noise(spatial, int(rng.integers(2, 6)), count, rng).argmax(axis=-1)
+        texture = colours(count)[regions]
+        for region in range(count):
+            inside = regions == region
+            texture[inside] += span * _pattern(spatial, rng)[inside][:, None]
     else:
         texture = _piece(other, spatial, rng)
         if rng.random() < 0.7:
@@ -99,6 +108,18 @@ def _texture(shape: tuple[int, ...], other: Array, rng: Generator) -> Array:
             contrast = rng.uniform(0.5, 1.5) * rng.choice([-1, 1])
             texture = colours(1)[0] + (grey - grey.mean()) * contrast + tint
     return np.clip(texture, low, high + 0.4 * span).astype(np.float32)
+
+
+def _pattern(shape: tuple[int, ...], rng: Generator) -> Array:
+    """Return stripes, lines or speckle (*shape), as shares of the intensity range."""
+    strength = rng.uniform(0, 0.55) ** 2
+    if rng.random() < 0.5:
+        return strength * smooth_noise(shape, int(rng.integers(6, 60)), 1, rng)[..., 0]
+    waves = rng.normal(0, rng.uniform(0.1, 1), len(shape)).astype(np.float32)
+    axes = np.ix_(*(np.arange(n, dtype=np.float32) for n in shape))
+    phase = rng.uniform(0, 3) * smooth_noise(shape, 3, 1, rng)[..., 0]
+    phase += sum(wave * axis for wave, axis in zip(waves, axes, strict=True))
+    return strength * np.tanh(3 * (np.sin(phase) + rng.uniform(-0.9, 0.9)))
 
 
 def _piece(other: Array, shape: tuple[int, ...], rng: Generator) -> Array:

@@ -36,9 +36,11 @@ class Finder:
         rng = np.random.default_rng(0)
         samples = []
         for lesson in lessons:
-            for _ in range(2):
+            for _ in range(4):
                 view = lesson.scene.on(jittered(lesson.scene.grid, 0.08, rng)).relit(0.12, rng)
-                count = min(view.grid.size // 8, 30_000 // len(lessons) + 1)
+                if rng.random() < 0.5:
+                    view = view.with_cover(lessons[rng.integers(len(lessons))].scene, rng)
+                count = min(view.grid.size // 16, 20_000 // len(lessons) + 1)
                 samples.append(training_pixels(view, None, count, rng, background=3.0))
         classifier = PixelClassifier.fit(samples, lessons[0].scene.labels.shape[-1], epochs=6)
 

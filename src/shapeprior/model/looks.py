@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from shapeprior.appearance.evidence import Evidence
 from shapeprior.appearance.intensity import Normalised, distinct_channels
 from shapeprior.files.examples import Example
 from shapeprior.grid.errors import InputError
-from shapeprior.grid.geometry import Grid
+from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.parallel import Progress, ordered_map
 from shapeprior.grid.pose import Pose
@@ -21,8 +21,9 @@ from shapeprior.model.framing import Frame, Scene
 from shapeprior.model.lessons import Lesson
 from shapeprior.model.outlining import main_pieces
 from shapeprior.model.reader import Reader
-from shapeprior.shape.alignment import align, crop_to_object
+from shapeprior.shape.alignment import align, crop_to_object, turn_angle
 
+_LEAST_TURN = 0.2  # radians
 _LOOKS = 3  # at most; each one centres the frame on what the last one saw
 
 
@@ -57,7 +58,7 @@ class Looks:
         masks = [example.mask for example in examples]
         channels = max(map(distinct_channels, images))
         objects = [crop_to_object(mask) for mask in masks]
-        poses = align(objects)
+        poses = _upright_unless_turned(align(objects))
         frame = Frame.learn(objects, poses)
         scene = Scene.learn(masks, poses, frame.radius)
 
@@ -85,13 +86,19 @@ class Looks:
             evidence.labels[~in_view(image.grid, grid)] = 0
             sighting = Sighting(pose, grid, evidence)
             inside = main_pieces(evidence.anything > 0.5, pieces)
-            if not inside.any():
+            if not _touches_border(inside):
                 break
             pose = self.frame.pose_of(inside, grid, pose.rotation)
-            change = sighting.pose.inverse() @ pose
-            if (
-                np.linalg.norm(change.position) / self.frame.radius + abs(np.log(change.scale))
-                < 0.1
-            ):
-                break
+            pose = replace(pose, scale=max(pose.scale, 1.15 * sighting.pose.scale))
         return sighting
+
+
+def _upright_unless_turned(poses: list[Pose]) -> list[Pose]:
+    """Drop small rotations, which follow the shape's variation rather than the scene's."""
+    if np.median(turn_angle(np.array([pose.rotation for pose in poses]))) > _LEAST_TURN:
+        return poses
+    return [Pose.at(pose.position, pose.scale) for pose in poses]
+
+
+def _touches_border(inside: Array) -> bool:
+    return any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim))

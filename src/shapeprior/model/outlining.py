@@ -52,7 +52,7 @@ def outline_label(
         start[box],
         log_odds[box],
     )
-    hidden = np.clip(1.6 * gaussian(evidence.covered, 1.5 * step / grid.spacing) - 0.1, 0, 1)
+    hidden = np.clip(3 * gaussian(evidence.covered, 0.08 * margin.min() / grid.spacing) - 0.3, 0, 1)
     log_odds = np.clip(log_odds, -_STRONGEST, _STRONGEST)
     terms: list[Term] = [
         Region(log_odds * (1 - 0.7 * hidden)),

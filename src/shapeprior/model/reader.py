@@ -38,7 +38,7 @@ class Reader:
             rng = np.random.default_rng(number)
             lesson = lessons[number % len(lessons)]
             view = lesson.detail.on(jittered(lesson.frame, 0.05, rng)).relit(0.1, rng)
-            if rng.random() < 0.6:
+            if rng.random() < 0.8:
                 view = view.with_cover(lessons[rng.integers(len(lessons))].detail, rng)
             return training_pixels(view, occupancy, count, rng, background=0.3)
 
