@@ -1,11 +1,13 @@
 """The application and its commands. A command imports what it needs only when it runs."""
 
+import importlib
+import pkgutil
 from typing import Annotated
 
 import typer
 
 from shapeprior import __version__
-from shapeprior.cli import demo, evaluate, learn, segment
+from shapeprior.cli import commands
 from shapeprior.cli.console import complain
 from shapeprior.grid.errors import InputError
 
@@ -16,10 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(demo.demo)
-app.command()(learn.learn)
-app.command()(segment.segment)
-app.command()(evaluate.evaluate)
+for _, name, _ in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{name}"), name))
 
 
 def _show_version(asked: bool) -> None:

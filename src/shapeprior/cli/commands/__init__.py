@@ -1,0 +1,1 @@
+"""One module a command, holding the function of the same name."""
