@@ -9,6 +9,7 @@ import numpy as np
 
 from shapeprior.files.formats import case_name
 from shapeprior.files.listing import PathLike, by_case, list_files
+from shapeprior.files.options import ReadOptions
 from shapeprior.files.pairing import is_bare, on_grid_of, placed_like
 from shapeprior.files.reading import Source, as_image, as_mask
 from shapeprior.grid.errors import InputError
@@ -27,7 +28,12 @@ class Example:
 
 
 def load_examples(
-    masks: Sources, images: Sources | None = None, labels: Sequence[int] | None = None
+    masks: Sources,
+    images: Sources | None = None,
+    labels: Sequence[int] | None = None,
+    *,
+    recursive: bool = False,
+    options: ReadOptions | None = None,
 ) -> list[Example]:
     """Read and check the examples.
 

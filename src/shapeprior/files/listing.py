@@ -2,13 +2,55 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from shapeprior.files.formats import KNOWN_EXTENSIONS, case_name, extension_of
+from shapeprior.files.formats import KNOWN_EXTENSIONS, case_name, extension_of, format_of
+from shapeprior.files.options import ReadOptions
 from shapeprior.grid.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One case on disk. Every reader takes it in place of a path.
+
+    Attributes
+    ----------
+    name
+        The case's name, after its folders below the input and a "/" in a recursive listing.
+    path
+        Its file, the file of its first channel, or the folder of its DICOM series.
+    files
+        Every file that reading it opens.
+    channels
+        The file of each channel, where there are several.
+    """
+
+    name: str
+    path: Path
+    files: tuple[Path, ...]
+    channels: tuple[Path, ...] = ()
+
+    @property
+    def result_extension(self) -> str:
+        """The extension under which a mask of this case keeps its geometry."""
+        return format_of(self.path).result_extension
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+def list_cases(
+    inputs: Paths, *, recursive: bool = False, options: ReadOptions | None = None
+) -> list[Entry]:
+    """Return the cases in files and folders, in order, and refuse two of one name."""
+    return [Entry(name, path, (path,)) for name, path in by_case(list_files(inputs)).items()]
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from shapeprior.files.formats import format_of
 from shapeprior.files.listing import PathLike
+from shapeprior.files.options import ReadOptions
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
 
 Source = PathLike | Image | ArrayLike
 
 
-def read_image(path: PathLike) -> Image:
+def read_image(path: PathLike, options: ReadOptions | None = None) -> Image:
     """Read a PNG, JPEG or NIfTI file.
 
     A picture has the axes (row, column[, RGB]), upright as a viewer shows it, in pixels.
@@ -24,19 +25,19 @@ def read_image(path: PathLike) -> Image:
     return _read(Path(path), lambda file: _finite(format_of(file).module.read_image(file)))
 
 
-def read_mask(path: PathLike) -> Image:
+def read_mask(path: PathLike, options: ReadOptions | None = None) -> Image:
     """Read a file of labels: one channel of unsigned integers, where 0 is the background."""
     return _read(Path(path), lambda file: _labels(format_of(file).module.read_mask(file)))
 
 
-def as_image(source: Source) -> Image:
+def as_image(source: Source, options: ReadOptions | None = None) -> Image:
     """Return a path, an array or an `Image` as an `Image` with finite values."""
     if isinstance(source, str | os.PathLike):
         return read_image(source)
     return _finite(source if isinstance(source, Image) else Image(source))
 
 
-def as_mask(source: Source) -> Image:
+def as_mask(source: Source, options: ReadOptions | None = None) -> Image:
     """Return a path, an array or an `Image` as labels, like `read_mask`."""
     if isinstance(source, str | os.PathLike):
         return read_mask(source)
