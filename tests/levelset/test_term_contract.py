@@ -7,6 +7,7 @@ import pytest
 
 from shapeprior.grid.geometry import Grid
 from shapeprior.levelset.engine import StopReason, evolve_contour
+from shapeprior.levelset.fitting import ChanVese, LocalBinaryFitting, Threshold
 from shapeprior.levelset.terms import Curvature, Edges, Region
 
 GRIDS = {
@@ -37,6 +38,12 @@ TERMS = {
     "edges": (lambda scene: Edges(scene.grey), True),
     "edges-colour": (lambda scene: Edges(scene.colour), True),
     "edges-without-attraction": (lambda scene: Edges(scene.grey, attraction=0), False),
+    "chan-vese": (lambda scene: ChanVese(scene.grey), True),
+    "chan-vese-colour": (lambda scene: ChanVese(scene.colour), True),
+    "lbf": (lambda scene: LocalBinaryFitting(scene.grey, 5), True),
+    "lbf-colour": (lambda scene: LocalBinaryFitting(scene.colour, 5), True),
+    "threshold": (lambda scene: Threshold(scene.grey, 5), True),
+    "threshold-dark": (lambda scene: Threshold(-scene.grey, 5, bright=False), True),
 }
 
 

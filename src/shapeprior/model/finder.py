@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,13 +61,29 @@ class Finder:
         poses = [Pose(s.pose.position, s.pose.scale / s.zoom, s.pose.rotation) for s in lessons]
         return cls(classifier, templates, PoseRange.around(poses))
 
-    def find(self, image: Normalised, scene: Scene, count: int) -> list[Candidate]:
-        """Return up to `count` distinct poses, the best first."""
-        grid = scene.grid(image.grid)
+    def find(
+        self,
+        image: Normalised,
+        scene: Scene,
+        count: int,
+        allowed: PoseRange | None = None,
+        chance: Array | None = None,
+    ) -> list[Candidate]:
+        """Return up to `count` distinct poses, the best first.
+
+        `allowed` replaces `poses`, in which a scale of 1 is the examples' typical size. `chance`
+        is a better map of the object's probability than the perceptron's, on
+        `scene.grid(image.grid)`.
+        """
+        grid, templates = scene.grid(image.grid), self.templates
         values = image.on(grid)
-        maps = _maps(self.classifier.predict(values, grid.spacing).anything, values, grid)
-        allowed = self.poses.zoomed(scene.zoom(image.grid))
-        return find_poses(maps, grid, self.templates, allowed, count)
+        if chance is None:
+            chance = self.classifier.predict(values, grid.spacing).anything
+        else:
+            importance = 0.1 * templates.importance + np.float32([0.9, 0, 0])
+            templates = replace(templates, importance=importance)
+        allowed = (allowed or self.poses).zoomed(scene.zoom(image.grid))
+        return find_poses(_maps(chance, values, grid), grid, templates, allowed, count)
 
 
 def _maps(chance: Array, values: Array, grid: Grid) -> Array:
