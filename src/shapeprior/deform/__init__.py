@@ -1,0 +1,1 @@
+"""Transforms, similarities and the one loop that registers images with them."""
