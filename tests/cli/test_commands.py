@@ -70,7 +70,7 @@ def test_learn_segment_evaluate(shapeprior, study, model, tmp_path):
     for name in ("0.png", "1.png", "results.csv"):
         assert (tmp_path / "1" / name).read_bytes() == (out / name).read_bytes()
     row = next(csv.DictReader((out / "results.csv").read_text().splitlines()))
-    assert (row["label"], row["status"], row["unit"]) == ("255", "ok", "px^2")
+    assert (row["label"], row["status"], row["unit"]) == ("255", "ok", "px")
     assert float(row["area"]) == (sp.read_mask(out / "0.png").array == 255).sum()
     status, text, _ = shapeprior("evaluate", out, study / "test/masks", "--json")
     dice = json.loads(text)["dice"]

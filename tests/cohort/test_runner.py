@@ -2,21 +2,22 @@ import numpy as np
 import pytest
 
 import shapeprior as sp
-from shapeprior.cohort.outputs import MEASUREMENT_COLUMNS, measure, save_mask
+from shapeprior.cohort.options import RunOptions
+from shapeprior.cohort.outputs import save_mask
 from shapeprior.cohort.runner import run_cases
 
 
 def threshold(case):
-    image = sp.read_image(case.path)
+    image = case.read_image()
     if not image.array.any():
         raise ZeroDivisionError("nothing\nhere")
     mask = (image.array > 0).astype(np.uint8)
-    save_mask(case, image, mask, [1])
-    return [measure(image, mask, 1)]
+    return save_mask(case, image, mask, [1])
 
 
-def run(inputs, output, **options):
-    return run_cases(threshold, inputs, output, MEASUREMENT_COLUMNS, stage="Testing", **options)
+def run(inputs, output, jobs=None, **more):
+    columns = ["label", "area", "volume", "unit"]
+    return run_cases(threshold, inputs, output, columns, RunOptions(jobs), stage="Testing", **more)
 
 
 @pytest.fixture
@@ -38,8 +39,8 @@ def test_failed_cases_get_a_row_and_the_rest_finish(scans, tmp_path, jobs):
     lines = result.table.read_text().splitlines()
     assert lines[0] == "case,label,area,volume,unit,status,cause"
     assert lines[1].startswith("0,,,,,failed,")
-    assert lines[3:] == ["a.b,1,5,,px^2,ok,", "c,1,,12,mm^3,ok,"]
-    assert {p.name for p in out.iterdir()} == {"a.b.png", "c.nii.gz", "overlays", "results.csv"}
+    assert lines[3:] == ["a.b,1,5,,px,ok,", "c,1,,12,mm,ok,"]
+    assert {p.name for p in out.glob("[!.]*")} == {"a.b.png", "c.nii.gz", "overlays", "results.csv"}
     assert calls == [("Testing", done, 4) for done in range(5)]
 
 

@@ -59,5 +59,6 @@ def finish(run: Run) -> None:
     failures, total = run.failures, len(run.cases)
     others = Counter(row["status"] for row in run.rows if row["case"] not in failures)
     notes = "".join(f", {n} label(s) {status}" for status, n in others.items() if status != "ok")
-    typer.echo(f"{total - len(failures)} of {total} case(s) done{notes}. See {run.table}")
+    earlier = f" ({run.reused} by an earlier run)" if run.reused else ""
+    typer.echo(f"{total - len(failures)} of {total} case(s) done{earlier}{notes}. See {run.table}")
     exit_on_failures(failures)

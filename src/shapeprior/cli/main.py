@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _, name, _ in pkgutil.iter_modules(commands.__path__):
+for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
     app.command()(getattr(importlib.import_module(f"{commands.__name__}.{name}"), name))
 
 

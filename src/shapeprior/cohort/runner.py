@@ -1,44 +1,40 @@
-"""Running one piece of work on every case of a cohort."""
+"""Running one piece of work on every case of a cohort.
 
+A command with one result for all its inputs uses `RunOptions.list_cases`, `RunOptions.executor`
+and `ledger.output_folder` instead.
+"""
+
+import errno
+import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from shapeprior import __version__
+from shapeprior.cohort.case import Case
+from shapeprior.cohort.fingerprints import fingerprint
 from shapeprior.cohort.guards import check_outputs
-from shapeprior.files.formats import format_of
-from shapeprior.files.listing import PathLike, Paths, by_case, list_files
+from shapeprior.cohort.ledger import WHOLE_RUN, Record, open_ledger
+from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
+from shapeprior.cohort.resuming import Work, update_case
+from shapeprior.files.listing import Entry, PathLike, Paths
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
-from shapeprior.grid.parallel import Progress, no_progress, ordered_map, worker_count
+from shapeprior.grid.parallel import Progress, no_progress, ordered_map
 
 FAILED = "failed"
-
-
-@dataclass(frozen=True)
-class Case:
-    """One input file, and the folder that its outputs go in."""
-
-    name: str
-    path: Path
-    folder: Path
-
-    @property
-    def mask_path(self) -> Path:
-        return self.folder / (self.name + format_of(self.path).result_extension)
-
-    @property
-    def overlay_path(self) -> Path:
-        return self.folder / "overlays" / f"{self.name}.jpg"
+_TABLE = "results.csv"
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a command did: the rows of its table, and the file that holds them."""
+    """The rows of a command's table, its file, and how many cases an earlier run had done."""
 
     rows: tuple[Row, ...]
     table: Path
+    reused: int = 0
 
     @property
     def cases(self) -> list[str]:
@@ -52,37 +48,71 @@ class Run:
 
 
 def run_cases(
-    work: Callable[[Case], Iterable[Row]],
+    work: Work,
     inputs: Paths,
     output: PathLike,
     columns: Sequence[str],
+    options: RunOptions = DEFAULT_RUN,
     *,
     stage: str,
     also_read: Iterable[PathLike] = (),
-    jobs: int | None = None,
-    executor: Executor | None = None,
+    companions: Callable[[Entry], Iterable[Entry]] = lambda entry: (),
     progress: Progress = no_progress,
 ) -> Run:
-    """Call `work` on each file of `inputs`, and save the rows it returns in `output`/results.csv.
+    """Call `work` on each case of `inputs`, and save the rows it returns in `output`/results.csv.
 
     The table's columns are "case", `columns`, "status" and "cause". A case whose work raises gets
-    one row with its cause, and the others finish. Nothing starts if an output would replace an
-    input or a file of `also_read`, or if two inputs share a case name.
+    one row with its cause, and the others finish. A case that an earlier run finished is redone
+    only if its input, the options or `work` have changed.
+
+    Parameters
+    ----------
+    work
+        A `functools.partial` that binds every model, array and setting that the result depends on.
+    stage
+        The progress bar's title, which also tells this command's outputs from another's.
+    also_read
+        Other files that no output may replace.
+    companions
+        Gives a case's other inputs, which the work finds in `Case.companions`.
     """
-    folder, workers = Path(output), worker_count(jobs)
-    cases = [Case(name, path, folder) for name, path in by_case(list_files(inputs)).items()]
-    table = folder / "results.csv"
-    check_outputs(
-        [table, *(path for case in cases for path in (case.mask_path, case.overlay_path))],
-        [*(case.path for case in cases), *also_read],
-    )
+    folder = Path(output).absolute()
+    options = _absolute_options(options)
+    cases = [
+        Case(_absolute(entry), folder, options, tuple(map(_absolute, companions(entry))))
+        for entry in _entries(inputs, folder, options)
+    ]
+    read = [*also_read, *(f for c in cases for e in (c.entry, *c.companions) for f in e.files)]
+    if isinstance(options.reading.spacing, Path):
+        read.append(options.reading.spacing)
+    written = (path for case in cases for path in (case.mask_path, case.overlay_path))
+    check_outputs([folder / _TABLE, *written], read)
+    settings = fingerprint(__version__, work, options.exports)
     rows: list[Row] = []
-    progress(stage, 0, len(cases))
-    for done, more in enumerate(ordered_map(partial(_attempt, work), cases, workers, executor), 1):
-        rows += more
-        progress(stage, done, len(cases))
-    write_csv(table, ["case", *columns, "status", "cause"], rows)
-    return Run(tuple(rows), table)
+    reused = 0
+    with (
+        open_ledger(output, stage.lower(), read, options.overwrite) as ledger,
+        options.executor() as executor,
+    ):
+        ledger.check_replaceable(WHOLE_RUN, [_TABLE])
+        ledger.withdraw(WHOLE_RUN)  # a run that is cut short leaves no table of other results
+        progress(stage, 0, len(cases))
+        update = partial(update_case, work, ledger, settings)
+
+        def failed(case: Case, error: Exception) -> tuple[list[Row], bool]:
+            _stop_if_full(error, output)
+            ledger.withdraw(case.name)
+            return [{"status": FAILED, "cause": cause_of(error, case.entry.path)}], False
+
+        with closing(ordered_map(update, cases, options.jobs, executor, failed)) as outcomes:
+            for done, (case, (more, earlier)) in enumerate(zip(cases, outcomes, strict=True), 1):
+                rows += ({"case": case.name, "status": "ok", **row} for row in more)
+                reused += earlier
+                progress(stage, done, len(cases))
+        with ledger.staging() as staged:
+            write_csv(staged / _TABLE, ["case", *columns, "status", "cause"], rows)
+            ledger.publish(WHOLE_RUN, staged, Record())
+    return Run(tuple(rows), Path(output) / _TABLE, reused)
 
 
 def cause_of(error: Exception, origin: object) -> str:
@@ -92,8 +122,35 @@ def cause_of(error: Exception, origin: object) -> str:
     return text if text.startswith(str(origin)) else f"{origin}: {text}"
 
 
-def _attempt(work: Callable[[Case], Iterable[Row]], case: Case) -> list[Row]:
-    try:
-        return [{"case": case.name, "status": "ok", **row} for row in work(case)]
-    except Exception as error:
-        return [{"case": case.name, "status": FAILED, "cause": cause_of(error, case.path)}]
+def _entries(inputs: Paths, output: Path, options: RunOptions) -> list[Entry]:
+    """List the cases, less the results that a recursive listing finds in the output folder."""
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    entries, real = options.list_cases(given), output.resolve()
+    roots = [Path(path).resolve() for path in given]
+    if (output / ".shapeprior").is_dir() and not any(root.is_relative_to(real) for root in roots):
+        return [entry for entry in entries if not entry.path.parent.resolve().is_relative_to(real)]
+    return entries
+
+
+def _absolute(entry: Entry) -> Entry:
+    """A cluster's workers have working folders of their own."""
+    files, channels = (tuple(map(Path.absolute, paths)) for paths in (entry.files, entry.channels))
+    return replace(entry, path=entry.path.absolute(), files=files, channels=channels)
+
+
+def _absolute_options(options: RunOptions) -> RunOptions:
+    spacing = options.reading.spacing
+    if not isinstance(spacing, str | os.PathLike):
+        return options
+    if not Path(spacing).is_file():
+        raise InputError(f"--spacing {spacing} is not usable. Give sizes like 0.5,0.5, or a CSV.")
+    return replace(options, reading=replace(options.reading, spacing=Path(spacing).absolute()))
+
+
+def _stop_if_full(error: BaseException | None, output: PathLike) -> None:
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise InputError(
+                f"The disk of {output} is full. Free some space, and run again to resume."
+            ) from error
+        error = error.__cause__

@@ -2,11 +2,14 @@
 
 import math
 from functools import partial
+from typing import Any
 
-from shapeprior.cohort.outputs import MEASUREMENT_COLUMNS, measure, save_mask
-from shapeprior.cohort.runner import Case, Run, run_cases
+from shapeprior.cohort.case import Case
+from shapeprior.cohort.measurements import MEASUREMENT_COLUMNS
+from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
+from shapeprior.cohort.outputs import save_mask
+from shapeprior.cohort.runner import Run, run_cases
 from shapeprior.files.listing import PathLike, Paths
-from shapeprior.files.reading import read_image
 from shapeprior.files.writing import Row
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import Progress, no_progress
@@ -17,41 +20,39 @@ def segment_files(
     model: Model | PathLike,
     inputs: Paths,
     output: PathLike,
+    options: RunOptions = DEFAULT_RUN,
     *,
-    prior_weight: float = 1.0,
-    jobs: int | None = None,
     progress: Progress = no_progress,
+    **settings: Any,
 ) -> Run:
     """Outline the object in every file or folder of `inputs`.
 
     The folder `output` gets a mask for each case, its outlines in `overlays/`, and `results.csv`
     with a row for each case and label. A case that fails gets a row with its cause and no mask.
-    `prior_weight` scales the shape prior's pull on the contour, and 0 turns it off.
+    `settings` are keywords of `Model.segment`, such as `prior_weight`, or of `RunOptions`.
     """
-    if not (math.isfinite(prior_weight) and prior_weight >= 0):
-        raise InputError(f"A prior weight of {prior_weight} is not usable. Give 0 or more.")
+    options, settings = options.split(settings)
+    weight = settings.get("prior_weight", 1.0)
+    if not (math.isfinite(weight) and weight >= 0):
+        raise InputError(f"A prior weight of {weight} is not usable. Give 0 or more.")
     loaded = model if isinstance(model, Model) else load_model(model)
     return run_cases(
-        partial(_segment_case, loaded, prior_weight),
+        partial(_segment_case, loaded, settings),
         inputs,
         output,
         [*MEASUREMENT_COLUMNS, "confidence"],
+        options,
         stage="Segmenting",
         also_read=[] if isinstance(model, Model) else [model],
-        jobs=jobs,
         progress=progress,
     )
 
 
-def _segment_case(model: Model, prior_weight: float, case: Case) -> list[Row]:
-    image = read_image(case.path)
-    result = model.segment(image, prior_weight=prior_weight)
-    save_mask(case, image, result.mask, model.labels)
+def _segment_case(model: Model, settings: dict[str, Any], case: Case) -> list[Row]:
+    image = case.read_image()
+    result = model.segment(image, **settings)
+    rows = save_mask(case, image, result.mask, list(result.labels))
     return [
-        {
-            **measure(image, result.mask, label),
-            "confidence": float(found.confidence),
-            "status": found.status,
-        }
-        for label, found in result.labels.items()
+        {**row, "confidence": found.confidence, "status": found.status}
+        for row, found in zip(rows, result.labels.values(), strict=True)
     ]

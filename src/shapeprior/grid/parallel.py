@@ -1,10 +1,12 @@
 """An ordered map over a thread pool or any other executor."""
 
 import os
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,6 +18,14 @@ Outcome = TypeVar("Outcome")
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the units done and the units in all."""
+
+
+class SizedExecutor(Executor):
+    """An executor that knows how many calls it runs at once, whatever this machine's cores."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -36,28 +46,45 @@ def ordered_map(
     items: Iterable[Item],
     jobs: int | None = None,
     executor: Executor | None = None,
-) -> Iterator[Outcome]:
+    recover: Callable[[Item, Exception], Outcome] | None = None,
+) -> Generator[Outcome, None, None]:
     """Yield `function(item)` in the order of `items`, with a bounded number in flight.
 
-    BLAS is held to one thread meanwhile, so any `jobs` gives the same bytes.
+    BLAS is held to one thread meanwhile, so any `jobs` gives the same bytes. If the call or
+    its worker fails, `recover(item, error)` stands in for the outcome, or else the error is raised.
     """
+
+    def outcome(item: Item, call: Callable[[], Outcome]) -> Outcome:
+        try:
+            return call()
+        except Exception as error:
+            if recover is None:
+                raise
+            return recover(item, error)
+
     workers = worker_count(jobs)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         if executor is None and workers == 1:
-            yield from map(function, items)
+            yield from (outcome(item, partial(function, item)) for item in items)
             return
         executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
-        pending: deque[Future[Outcome]] = deque()
+        pending: deque[tuple[Item, Future[Outcome]]] = deque()
+
+        def oldest() -> Outcome:
+            item, future = pending.popleft()
+            return outcome(item, future.result)
+
         try:
             for item in items:
-                pending.append(executor.submit(function, item))
-                if len(pending) >= 2 * workers:
-                    yield pending.popleft().result()
+                pending.append((item, executor.submit(function, item)))
+                size = executor.size if isinstance(executor, SizedExecutor) else workers
+                if len(pending) >= 2 * size:
+                    yield oldest()
             while pending:
-                yield pending.popleft().result()
+                yield oldest()
         finally:
-            for future in pending:
+            for _, future in pending:
                 future.cancel()
 
 

@@ -76,5 +76,5 @@ def _digest(text: bytes, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(text)
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(array)
+        digest.update(array.data)
     return digest.hexdigest()

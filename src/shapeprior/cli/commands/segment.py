@@ -1,13 +1,20 @@
 """`shapeprior segment`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shapeprior.cli.console import finish, progress_bars
-from shapeprior.cli.options import Inputs, Jobs, ModelFile, OutputFolder
+from shapeprior.cli.options import Inputs, ModelFile, OutputFolder
+from shapeprior.cli.shared import MASK_FLAGS, shared_flags
+
+if TYPE_CHECKING:
+    from shapeprior.cohort.options import RunOptions
 
 
+@shared_flags(without=MASK_FLAGS)
 def segment(
     model: ModelFile,
     inputs: Inputs,
@@ -15,12 +22,13 @@ def segment(
     prior_weight: Annotated[
         float, typer.Option(metavar="W", help="The shape prior's pull; 0 turns it off.")
     ] = 1.0,
-    jobs: Jobs = None,
+    *,
+    options: RunOptions,
 ) -> None:
     """Outline the learned object in new images.
 
-    DIR gets a mask for each image, its outlines in overlays/, and the areas or volumes in
-    results.csv. A case that fails does not stop the others.
+    DIR gets a mask for each image, its outlines in overlays/, and the measurements in
+    results.csv. A case that fails does not stop the others. Run it again to resume.
 
     \b
     Example:
@@ -30,6 +38,6 @@ def segment(
 
     with progress_bars() as progress:
         run = segment_files(
-            model, inputs, output, prior_weight=prior_weight, jobs=jobs, progress=progress
+            model, inputs, output, options, prior_weight=prior_weight, progress=progress
         )
     finish(run)

@@ -1,0 +1,80 @@
+"""Bringing one case's outputs up to date."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shapeprior.cohort.case import Case
+from shapeprior.cohort.fingerprints import digest_of, fingerprint
+from shapeprior.cohort.ledger import Ledger, Record
+from shapeprior.cohort.outputs import describe_mask
+from shapeprior.files.options import ReadOptions
+from shapeprior.files.pairing import on_grid_of
+from shapeprior.files.reading import read_mask
+from shapeprior.files.writing import Row
+from shapeprior.grid.errors import InputError
+
+CORRECTED = "corrected"
+
+Work = Callable[[Case], Iterable[Row]]
+
+
+def update_case(work: Work, ledger: Ledger, settings: str, case: Case) -> tuple[list[Row], bool]:
+    """Return the rows of `case`, and whether they come from an earlier run.
+
+    `work` runs only if an output is missing, or the input or `settings` have changed. A mask that
+    someone has corrected stays, and is measured instead.
+    """
+    settings = fingerprint(settings, _reading(case))
+    record = ledger.read(case.name)
+    entries = (case.entry, *case.companions)
+    source = fingerprint([digest_of(file) for entry in entries for file in entry.files])
+    corrected = not ledger.overwrite and case.mask_file in ledger.altered(record)
+    if corrected:
+        if record.source != source:
+            raise InputError(
+                f"The input has changed since {case.mask_path} was corrected. Move that mask "
+                "away, or replace it with --overwrite."
+            )
+        settings = fingerprint(settings, digest_of(case.mask_path))
+    current = (record.source, record.settings) == (source, settings)
+    if current and not ledger.overwrite and ledger.is_complete(record):
+        return list(record.rows), True
+    with ledger.staging() as folder:
+        staged = replace(case, folder=folder)
+        found = _measure_again(staged, case.mask_path, record) if corrected else work(staged)
+        rows = [{column: _plain(value) for column, value in row.items()} for row in found]
+        keep = record.files if corrected else ()
+        ledger.publish(case.name, folder, Record({}, source, settings, rows), keep)
+    return list(rows), False
+
+
+def _reading(case: Case) -> object:
+    """Return the reading options, with the content of a table of spacings in place of its path."""
+    reading = case.options.reading
+    if isinstance(reading.spacing, str | os.PathLike):
+        return replace(reading, spacing=None), digest_of(Path(reading.spacing))
+    return reading
+
+
+def _measure_again(case: Case, corrected: Path, record: Record) -> list[Row]:
+    image = case.read_image()
+    as_saved = ReadOptions(invert=False, max_values=case.options.reading.max_values)
+    mask = on_grid_of(read_mask(corrected, as_saved), image).array
+    earlier = (row["label"] for row in record.rows if row.get("label"))
+    labels = sorted({*earlier, *np.unique(mask[mask > 0]).tolist()})
+    return [{**row, "status": CORRECTED} for row in describe_mask(case, image, mask, labels)]
+
+
+def _plain(value: Any) -> Any:
+    """Return a cell as a record gives it back, so that a resumed run has the same table."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
+    if value is None or isinstance(value, int | float):
+        return value
+    return str(value).encode(errors="backslashreplace").decode()
