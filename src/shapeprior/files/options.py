@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from shapeprior.grid.errors import InputError
 
-MASK_GRIDS = ("position", "index", "upright", "stored")
+MASK_GRIDS = ("position", "index", "array", "upright", "stored")
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,13 @@ class ReadOptions:
     channel
         `--channel`: the one channel to read from an image, from 0.
     axes
-        `--axes`: the axes of a TIFF, in stored order, from the letters T, Z, C, Y and X.
+        `--axes`: the axes of a TIFF, in stored order, from the letters T, Z, C, Y and X. "XYZC"
+        reads the fourth axis of a NIfTI, NRRD or MetaImage file as channels.
     series
-        `--series`: the number, description or UID of the DICOM series to read from a folder.
+        `--series`: the number, description or UID of the DICOM series to read from a folder, or
+        the number of an image in a TIFF that holds several, from 0.
+    nifti_form
+        `--nifti-form`: "sform" or "qform", for a NIfTI file in which one mirrors the other.
     channel_files
         `--channel-files`, `--no-channel-files`: whether `a_0000`, `a_0001`... are the channels of
         the case `a`. By default they are in nnU-Net's folders, and nowhere else.
@@ -35,18 +39,20 @@ class ReadOptions:
         `--class`: the names of the LabelMe or COCO classes, or of the Slicer segments, to read.
         They become the labels 1, 2... in this order.
     layer
-        `--layer`: the layer to read from a Slicer segmentation whose segments overlap, from 0.
+        `--layer`: the layer to read from a Slicer segmentation whose segments overlap, or the
+        channel of any other mask, from 0.
     invert
         `--invert`, `--no-invert`: whether masks are dark on a light background. By default the
         border decides, and a doubtful mask is refused.
     threshold
         `--mask-threshold`: mask values above this are the object, and the others background.
     mask_grid
-        `--mask-grid`: how a mask lies on its image. "position" goes by physical space, and
-        "index" pixel for pixel whatever the headers say. For a photo with an EXIF rotation,
-        "upright" is a mask drawn on it as viewers show it, and "stored" one drawn before that.
+        `--mask-grid`: how a mask lies on its image. "position" goes by physical space, "index"
+        pixel for pixel as the files store them, and "array" as the readers return them. For a
+        photo with an EXIF rotation, "upright" is a mask drawn on it as viewers show it, and
+        "stored" one drawn before that, or on DICOM slices in the order of their numbers.
     nan
-        `--nan`: the value that replaces NaN and infinite pixels of an image.
+        `--nan`: the value that replaces NaN and infinite pixels.
     max_values
         `--max-values`: the most values (pixels times channels) that a file may hold.
     """
@@ -64,7 +70,8 @@ class ReadOptions:
     threshold: float | None = None
     mask_grid: str | None = None
     nan: float | None = None
-    max_values: int = 500_000_000
+    max_values: int = 300_000_000
+    nifti_form: str | None = None
 
     def __post_init__(self) -> None:
         names = (self.classes,) if isinstance(self.classes, str) else tuple(self.classes)
@@ -83,6 +90,8 @@ class ReadOptions:
         for flag, value in ("mask-threshold", self.threshold), ("nan", self.nan):
             if value is not None and not math.isfinite(value):
                 raise InputError(f"--{flag} {value} is not usable. Give a finite number.")
+        if self.nifti_form not in (None, "sform", "qform"):
+            raise InputError(f"--nifti-form {self.nifti_form} is not known. Give sform or qform.")
         if self.mask_grid not in (None, *MASK_GRIDS):
             raise InputError(
                 f"--mask-grid {self.mask_grid} is not known. Give one of {', '.join(MASK_GRIDS)}."
