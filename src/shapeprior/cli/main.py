@@ -1,7 +1,10 @@
 """The application and its commands. A command imports what it needs only when it runs."""
 
+import faulthandler
 import importlib
+import os
 import pkgutil
+import signal
 from typing import Annotated
 
 import typer
@@ -37,7 +40,7 @@ def shapeprior(
 ) -> None:
     """Learn an object's shapes from a few outlined examples, then outline it in new images.
 
-    Exit status: 0 done, 1 some cases failed, 2 nothing could start.
+    Exit status: 0 done, 1 some cases failed, 2 nothing could start, 130 interrupted.
 
     \b
     Example:
@@ -48,8 +51,23 @@ def shapeprior(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, or `arguments`, and exit with its status."""
+    if arguments is None:
+        faulthandler.enable()  # a crash in compiled code says where it happened
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _interrupt)
     try:
         app(arguments, prog_name="shapeprior")
-    except (InputError, OSError) as error:
-        complain(str(error))
+    except BaseException as error:
+        # Compiled code and imports can turn an interrupt into another error.
+        if arguments is None and signal.getsignal(signal.SIGINT) is signal.SIG_DFL:
+            raise SystemExit(130) from None
+        if not isinstance(error, InputError | OSError | MemoryError):
+            raise
+        complain(str(error) or "There is not enough memory. Lower --jobs.")
         raise SystemExit(2) from None
+
+
+def _interrupt(number: int, frame: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.write(2, b"\nStopping after the work in hand. Press Ctrl-C again to stop at once.\n")
+    raise KeyboardInterrupt

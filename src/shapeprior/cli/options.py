@@ -15,6 +15,9 @@ OutputFolder = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads to use.", show_default="all cores")
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Redo all, and replace files changed by others.")
+]
 Labels = Annotated[
     str | None,
     typer.Option(metavar="1,2", help="Keep only these label values.", show_default="all"),

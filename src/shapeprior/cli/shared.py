@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shapeprior.cli.options import Jobs
+from shapeprior.cli.options import Jobs, Overwrite
 
 Command = Callable[..., None]
 
@@ -26,9 +26,7 @@ _FLAGS = {
     "jobs": (Jobs, None),
     "scheduler": _flag(str | None, "--scheduler", "ADDRESS", "Run on this Dask cluster."),
     "recursive": _flag(bool, "--recursive", None, "Take the cases in subfolders too.", False),
-    "overwrite": _flag(
-        bool, "--overwrite", None, "Redo all, and replace files changed by others.", False
-    ),
+    "overwrite": (Overwrite, False),
     "exports": _flag(
         list[str] | None, "--export", "KIND,...", "Also save stl, ply, geojson, coco, probability."
     ),

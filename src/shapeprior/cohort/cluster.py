@@ -2,9 +2,9 @@
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import cloudpickle
@@ -39,25 +39,37 @@ class Cluster(SizedExecutor):
 
     @property
     def size(self) -> int:
-        return max(sum(self._client.nthreads().values()), 1)
+        with self._connection():
+            return max(sum(self._client.nthreads().values()), 1)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         self._unfinished = {f: name for f, name in self._unfinished.items() if not f.done()}
-        if id(function) not in self._sent:
-            self._recall(set(self._unfinished.values()))
-            name = f"shapeprior-{secrets.token_hex(8)}"
-            self._client.register_plugin(_Parcel(function), name=name)
-            self._sent[id(function)] = function, name  # holding the function keeps its id unique
-        name = self._sent[id(function)][1]
-        future: Future[Any] = self._executor.submit(_call, name, args, kwargs)
+        with self._connection():
+            if id(function) not in self._sent:
+                self._recall(set(self._unfinished.values()))
+                name = f"shapeprior-{secrets.token_hex(8)}"
+                self._client.register_plugin(_Parcel(function), name=name)
+                self._sent[id(function)] = function, name  # holding it keeps its id unique
+            name = self._sent[id(function)][1]
+            future: Future[Any] = self._executor.submit(_call, name, args, kwargs)
         self._unfinished[future] = name
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        with self._client:
-            if self._client.status == "running":
-                self._executor.shutdown(wait=False)
-                self._recall(set())
+        with suppress(InputError), self._connection():
+            self._executor.shutdown(wait=False)
+            self._recall(set())
+        self._client.close()
+
+    @contextmanager
+    def _connection(self) -> Iterator[None]:
+        lost = InputError("The Dask scheduler has gone. Start it, and run again to resume.")
+        if self._client.status != "running":
+            raise lost
+        try:
+            yield
+        except OSError as error:
+            raise lost from error
 
     def _recall(self, in_use: set[str]) -> None:
         """Free the workers' memory of the functions that are not `in_use`."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapeprior.cohort.guards import check_outputs
+from shapeprior.cohort.ledger import output_folder
 from shapeprior.cohort.synthetic import draw_cases
 from shapeprior.files.listing import PathLike
 from shapeprior.files.writing import write_image
@@ -29,15 +29,26 @@ class Demo:
 
 
 def demo(
-    output: PathLike = "demo-output", *, jobs: int | None = None, progress: Progress = no_progress
+    output: PathLike = "demo-output",
+    *,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
 ) -> Demo:
     """Learn a family of drawn shapes, then outline new ones that are noisy and half hidden.
 
     `comparison.png` in `output` has three rows: the truth, the outlines without the prior, and
     the outlines with it. Each row and some of the examples are also saved alone.
     """
-    paths = tuple(Path(output) / f"{name}.png" for name in _PICTURES)
-    check_outputs(paths)
+    files = [f"{name}.png" for name in _PICTURES]
+    with output_folder(output, "demo", files, overwrite=overwrite) as folder:
+        with_prior, without, pictures = _compare(jobs, progress)
+        for file, picture in zip(files, pictures, strict=True):
+            write_image(folder / file, Image(picture))
+    return Demo(with_prior, without, tuple(Path(output) / file for file in files))
+
+
+def _compare(jobs: int | None, progress: Progress) -> tuple[float, float, list[Array]]:
     example_masks, example_images = draw_cases(np.linspace(0, 1, 12), seed=0)
     model = learn(example_masks, example_images, jobs=jobs, progress=progress)
     truths, images = draw_cases(np.linspace(0.1, 0.9, 4), seed=1, hide=True)
@@ -57,9 +68,7 @@ def demo(
     rows = [_row(images, masks) for masks in (truths, without, with_prior)]
     stacked = side_by_side([row.swapaxes(0, 1) for row in rows]).swapaxes(0, 1)
     pictures = [_row(example_images[1::3], example_masks[1::3]), *rows, stacked]
-    for path, picture in zip(paths, pictures, strict=True):
-        write_image(path, Image(picture))
-    return Demo(mean_dice(with_prior), mean_dice(without), paths)
+    return mean_dice(with_prior), mean_dice(without), pictures
 
 
 def _row(images: list[Array], masks: list[Array]) -> Array:

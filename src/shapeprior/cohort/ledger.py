@@ -60,7 +60,10 @@ class Ledger:
         there = (file for file in record.files if (self.folder / file).exists())
         return {file for file in there if digest_of(self.folder / file) not in record.files[file]}
 
-    def is_complete(self, record: Record) -> bool:
+    def holds(self, record: Record, wanted: Record) -> bool:
+        """Say whether `record` has the fingerprints `wanted`, and all its files are there."""
+        if self.overwrite or (record.source, record.settings) != (wanted.source, wanted.settings):
+            return False
         return all((self.folder / file).exists() for file in record.files)
 
     def check_replaceable(self, name: str, files: Iterable[str]) -> None:
@@ -74,6 +77,8 @@ class Ledger:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield an empty folder, from which `publish` takes files."""
+        if not (self.folder / _HIDDEN).is_dir():
+            raise InputError(f"{self.folder} is out of reach. Choose a folder that workers share.")
         folder = self.folder / _HIDDEN / "staging" / secrets.token_hex(8)
         folder.mkdir(parents=True)
         try:
@@ -99,7 +104,8 @@ class Ledger:
             self._check_destination(self.folder / file, digest, file in old.files)
         kept = {file: old.files[file] for file in sorted({*altered, *keep} & old.files.keys())}
         either = {file: [*old.files.get(file, []), digest] for file, digest in new.items()}
-        self._write(name, Record(old.files | either, old.source, "", old.rows), staged)
+        source = old.source or record.source
+        self._write(name, Record(old.files | either, source, "", old.rows), staged)
         for file in old.files.keys() - new.keys() - kept.keys():
             self._remove(file)
         for file in new:

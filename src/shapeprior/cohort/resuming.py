@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,28 +30,44 @@ def update_case(work: Work, ledger: Ledger, settings: str, case: Case) -> tuple[
     `work` runs only if an output is missing, or the input or `settings` have changed. A mask that
     someone has corrected stays, and is measured instead.
     """
-    settings = fingerprint(settings, _reading(case))
     record = ledger.read(case.name)
-    entries = (case.entry, *case.companions)
-    source = fingerprint([digest_of(file) for entry in entries for file in entry.files])
-    corrected = not ledger.overwrite and case.mask_file in ledger.altered(record)
-    if corrected:
-        if record.source != source:
-            raise InputError(
-                f"The input has changed since {case.mask_path} was corrected. Move that mask "
-                "away, or replace it with --overwrite."
-            )
-        settings = fingerprint(settings, digest_of(case.mask_path))
-    current = (record.source, record.settings) == (source, settings)
-    if current and not ledger.overwrite and ledger.is_complete(record):
+    wanted, corrected = _wanted(ledger, record, settings, case)
+    if ledger.holds(record, wanted):
         return list(record.rows), True
     with ledger.staging() as folder:
         staged = replace(case, folder=folder)
         found = _measure_again(staged, case.mask_path, record) if corrected else work(staged)
-        rows = [{column: _plain(value) for column, value in row.items()} for row in found]
-        keep = record.files if corrected else ()
-        ledger.publish(case.name, folder, Record({}, source, settings, rows), keep)
-    return list(rows), False
+        wanted.rows = [{column: _plain(value) for column, value in row.items()} for row in found]
+        ledger.publish(case.name, folder, wanted, keep=record.files if corrected else ())
+    return list(wanted.rows), False
+
+
+def give_up(ledger: Ledger, settings: str, case: Case) -> list[Row] | None:
+    """Remove the outputs of a case that failed, so that none passes for a result.
+
+    If they are up to date, and so only a worker failed, they stay and their rows are returned.
+    """
+    record = ledger.read(case.name)
+    with suppress(InputError, OSError):
+        if ledger.holds(record, _wanted(ledger, record, settings, case)[0]):
+            return list(record.rows)
+    with suppress(OSError):
+        ledger.withdraw(case.name)
+    return None
+
+
+def _wanted(ledger: Ledger, record: Record, settings: str, case: Case) -> tuple[Record, bool]:
+    """Return the fingerprints of up-to-date outputs, and whether the mask has been corrected."""
+    entries = (case.entry, *case.companions)
+    source = fingerprint([digest_of(file) for entry in entries for file in entry.files])
+    corrected = not ledger.overwrite and case.mask_file in ledger.altered(record)
+    if corrected and record.source != source:
+        raise InputError(
+            f"The input has changed since {case.mask_path} was corrected. Move that mask away, "
+            "or replace it with --overwrite."
+        )
+    correction = digest_of(case.mask_path) if corrected else None
+    return Record({}, source, fingerprint(settings, _reading(case), correction)), corrected
 
 
 def _reading(case: Case) -> object:

@@ -6,8 +6,8 @@ and `ledger.output_folder` instead.
 
 import errno
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from shapeprior.cohort.fingerprints import fingerprint
 from shapeprior.cohort.guards import check_outputs
 from shapeprior.cohort.ledger import WHOLE_RUN, Record, open_ledger
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
-from shapeprior.cohort.resuming import Work, update_case
+from shapeprior.cohort.resuming import Work, give_up, update_case
 from shapeprior.files.listing import Entry, PathLike, Paths
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
@@ -91,6 +91,7 @@ def run_cases(
     rows: list[Row] = []
     reused = 0
     with (
+        _naming_a_full_disk(output),
         open_ledger(output, stage.lower(), read, options.overwrite) as ledger,
         options.executor() as executor,
     ):
@@ -100,8 +101,10 @@ def run_cases(
         update = partial(update_case, work, ledger, settings)
 
         def failed(case: Case, error: Exception) -> tuple[list[Row], bool]:
-            _stop_if_full(error, output)
-            ledger.withdraw(case.name)
+            if (standing := give_up(ledger, settings, case)) is not None:
+                return standing, True
+            if _is_full_disk(error):
+                raise error
             return [{"status": FAILED, "cause": cause_of(error, case.entry.path)}], False
 
         with closing(ordered_map(update, cases, options.jobs, executor, failed)) as outcomes:
@@ -147,10 +150,19 @@ def _absolute_options(options: RunOptions) -> RunOptions:
     return replace(options, reading=replace(options.reading, spacing=Path(spacing).absolute()))
 
 
-def _stop_if_full(error: BaseException | None, output: PathLike) -> None:
-    while error is not None:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise InputError(
-                f"The disk of {output} is full. Free some space, and run again to resume."
-            ) from error
-        error = error.__cause__
+def _is_full_disk(error: BaseException | None) -> bool:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    return error is not None and _is_full_disk(error.__cause__)
+
+
+@contextmanager
+def _naming_a_full_disk(output: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, InputError) as error:
+        if not _is_full_disk(error):
+            raise
+        raise InputError(
+            f"The disk of {output} is full. Free some space, and run again to resume."
+        ) from error
