@@ -140,8 +140,8 @@ class Aligner:
         affine = grid.affine if matrix is None else grid.affine @ np.linalg.inv(matrix)
         other = Grid(moving.shape[: grid.ndim], affine)
         spacing = factor * float(grid.spacing.min())
-        fixed, coarse = _reduced(fixed, grid, spacing)
-        moving, other = _reduced(moving, other, spacing)
+        fixed, coarse = reduced(fixed, grid, spacing)
+        moving, other = reduced(moving, other, spacing)
         weights = None if weights is None else downsample(weights, grid, coarse)
         return fixed, moving, weights, np.linalg.solve(other.affine, coarse.affine)
 
@@ -162,7 +162,7 @@ def judge(field: Array, shape: tuple[int, ...] | None = None, matrix: Array | No
     return "ok" if jacobian(field).min() > 0 else "folded"
 
 
-def _reduced(values: Array, grid: Grid, spacing: float) -> tuple[Array, Grid]:
+def reduced(values: Array, grid: Grid, spacing: float) -> tuple[Array, Grid]:
     """Return the smoothed image with samples about `spacing` apart, or as they are if coarser."""
     counts = np.rint(grid.shape * np.minimum(grid.spacing / spacing, 1))
     counts = np.maximum(counts, np.minimum(grid.shape, _FEWEST_SAMPLES))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import expm
 
 from shapeprior.deform import kernels
-from shapeprior.deform.fields import as_block, invert
+from shapeprior.deform.fields import invert
 from shapeprior.deform.splines import (
     Matrix,
     along,
@@ -236,17 +236,24 @@ class Flow(Spline):
         block = (ndim, *(1,) * (3 - ndim), *nodes)
 
         def deform(parameters: Array) -> tuple[Array, Pullback]:
-            fields = np.empty((_SQUARINGS + 1, *block), np.float32)
-            slopes = np.empty((_SQUARINGS, ndim, ndim, math.prod(nodes)), np.float32)
-            step = expand(parameters.reshape(-1, *self.counts) * first_step, bases)
-            fields[0] = step.reshape(block)
-            kernels.square(fields, kernels.IDENTITY, slopes)
+            velocity = expand(parameters.reshape(-1, *self.counts) * first_step, bases)
+            flat, history = velocity.reshape(ndim, -1), []
+            for _ in range(_SQUARINGS):
+                field, further = flat.reshape(block), np.empty_like(flat)
+                slopes = np.empty((ndim, *flat.shape), np.float32)
+                kernels.gather(field, field, kernels.IDENTITY, further, slopes)
+                history.append((field, slopes))
+                flat = flat + further
 
             def pullback(pull: Array) -> Array:
                 at_nodes = contract(pull, between) * to_samples
-                kernels.unsquare(fields, kernels.IDENTITY, slopes, as_block(at_nodes))
+                total = at_nodes.reshape(ndim, -1)
+                for field, slopes in reversed(history):
+                    later = total.copy()
+                    kernels.scatter(later, field, kernels.IDENTITY, total.reshape(block))
+                    kernels.chain(slopes, later, total)
                 return (contract(at_nodes, bases) * first_step).ravel()
 
-            return expand(fields[-1].reshape(step.shape) * to_samples, between), pullback
+            return expand(flat.reshape(velocity.shape) * to_samples, between), pullback
 
         return deform
