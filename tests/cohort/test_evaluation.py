@@ -34,6 +34,17 @@ def test_distances_are_physical_whichever_mask_has_the_geometry():
         assert (result.hausdorff95, result.surface_distance, result.unit) == (2.5, 2.5, "mm")
 
 
+@pytest.mark.parametrize(
+    ("size", "grade"),
+    [(96, "accurate"), (106, "fair"), (86, "fair"), (116, "failed"), (0, "failed")],
+)
+def test_area_grades_see_the_size_of_all_labels_and_not_their_place(size, grade):
+    places = np.arange(300).reshape(10, 30)
+    result = sp.evaluate((places < size) * 1, (places >= 200) * (1 + places % 2))
+    assert result.area_grades == {"accurate": 0, "fair": 0, "failed": 0, grade: 1}
+    assert result.dice == 0
+
+
 def test_labels_limit_what_is_scored():
     assert sp.evaluate(TRUTH == 1, TRUTH, labels=[1]).dice == 1
     with pytest.raises(sp.InputError, match="labels"):
@@ -51,9 +62,13 @@ def test_a_single_pair_that_does_not_fit_is_refused():
 
 def test_dice_agrees_with_an_independent_scorer(real_data, tmp_path):
     truth = real_data / "hippocampus/test/masks"
-    for path in sorted(truth.iterdir())[1:]:
+    for number, path in enumerate(sorted(truth.iterdir())[1:]):
         mask = sp.read_mask(path)
-        sp.write_image(tmp_path / path.name, mask.with_array(np.roll(mask.array, 2, axis=1)))
+        found = np.roll(mask.array, 2, axis=1)
+        found[:, :, :: 3 + 2 * number] = 0
+        sp.write_image(tmp_path / path.name, mask.with_array(found))
     command = [sys.executable, real_data.parent / "tools/score.py", tmp_path, truth]
     expected = json.loads(subprocess.check_output(command))
-    assert sp.evaluate(tmp_path, truth).dice == pytest.approx(expected["dice"], abs=5e-5)
+    result = sp.evaluate(tmp_path, truth)
+    assert result.dice == pytest.approx(expected["dice"], abs=5e-5)
+    assert list(result.area_grades.values()) == expected["area_grades"]

@@ -36,23 +36,24 @@ _FLAGS = {
     "unit": _flag(str | None, "--unit", "UNIT", "The unit of --spacing: um, mm (default), m..."),
     "time": _flag(int | None, "--time", "N", "The time point to read, from 0."),
     "channel": _flag(int | None, "--channel", "N", "The one channel to read, from 0."),
-    "axes": _flag(str | None, "--axes", "ZYX", "A TIFF's axes, from T, Z, C, Y and X."),
+    "axes": _flag(str | None, "--axes", "ZYX", "The stored axes, from T, Z, C, Y and X."),
     "series": _flag(str | None, "--series", "NAME", "A DICOM series' number, description or UID."),
     "channel_files": _flag(
         bool | None, "--channel-files/--no-channel-files", None, "a_0000, a_0001 are one case."
     ),
+    "nifti_form": _flag(str | None, "--nifti-form", "FORM", "sform or qform, if they disagree."),
     "nan": _flag(float | None, "--nan", "VALUE", "The value for NaN and infinite pixels."),
     "max_values": _flag(int | None, "--max-values", "N", "The most values in a file.", min=1),
     "classes": _flag(
         list[str] | None, "--class", "NAME", "A LabelMe, COCO or Slicer class to read; repeat it."
     ),
-    "layer": _flag(int | None, "--layer", "N", "The Slicer layer to read, from 0."),
+    "layer": _flag(int | None, "--layer", "N", "The layer or channel of a mask, from 0."),
     "invert": _flag(bool | None, "--invert/--no-invert", None, "Masks are dark on light."),
     "threshold": _flag(
         float | None, "--mask-threshold", "VALUE", "Mask values above this are the object."
     ),
     "mask_grid": _flag(
-        str | None, "--mask-grid", "HOW", "Fit masks by position, index, upright or stored."
+        str | None, "--mask-grid", "HOW", "One of position, index, array, upright, stored."
     ),
 }
 MASK_FLAGS = ("classes", "layer", "invert", "threshold", "mask_grid")

@@ -18,7 +18,7 @@ from shapeprior.files.reading import Source, as_mask
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
-from shapeprior.shape.metrics import dice, surface_distances
+from shapeprior.shape.metrics import AREA_GRADES, area_error, area_grade, dice, surface_distances
 
 METRICS = ("dice", "hausdorff95", "surface_distance")
 
@@ -32,6 +32,7 @@ class Score:
     `status` is "ok", "blank" (the prediction lacks the label), "missing" (no file) or "failed"
     (see `cause`). All but the first score Dice 0, with the frame's diagonal for both distances.
     `label` is None where the truth is empty, so that only an empty prediction is right.
+    `area_error` is the whole case's, over all labels together, as a share of the true size.
     """
 
     case: str
@@ -42,6 +43,7 @@ class Score:
     unit: str
     status: str
     cause: str = ""
+    area_error: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,15 @@ class Evaluation:
         """The cause of each prediction that could not be scored, by case."""
         return {score.case: score.cause for score in self.scores if score.status == FAILED}
 
+    @property
+    def area_grades(self) -> dict[str, int]:
+        """How many cases are "accurate" (area within 5%), "fair" (within 15%) and "failed".
+
+        A misplaced mask of the right size is accurate, so read these beside `dice`.
+        """
+        grades = [area_grade(error) for error in self.by_case("area_error").values()]
+        return {grade: grades.count(grade) for grade in AREA_GRADES}
+
     def by_case(self, metric: str = "dice") -> dict[str, float]:
         """Return each case's mean of one of `METRICS` over its labels."""
         values: dict[str, list[float]] = {}
@@ -89,6 +100,7 @@ class Evaluation:
         """Return the means, the means by label and every score, ready for JSON."""
         return {
             **self._summary(),
+            "area_grades": self.area_grades,
             "labels": {str(label): part._summary() for label, part in self.by_label().items()},
             "scores": [asdict(score) for score in self.scores],
         }
@@ -153,6 +165,7 @@ def _score_case(labels: Sequence[int] | None, pair: _Pair) -> list[Score]:
     expected = truth.array
     if labels is not None:
         found, expected = (values * np.isin(values, labels) for values in (found, expected))
+    error = area_error(found, expected) if status == "ok" else 1.0
     scores = []
     for label in np.unique(expected[expected > 0]).tolist() or [None]:
         ours, theirs = (values == label if label else values > 0 for values in (found, expected))
@@ -160,7 +173,8 @@ def _score_case(labels: Sequence[int] | None, pair: _Pair) -> list[Score]:
             theirs = np.ones_like(theirs)
         figures = dice(ours, theirs), *surface_distances(ours, theirs, truth.grid)
         blank = status == "ok" and label and not ours.any()
-        scores.append(Score(name, label, *figures, truth.unit, "blank" if blank else status, cause))
+        shown = "blank" if blank else status
+        scores.append(Score(name, label, *figures, truth.unit, shown, cause, error))
     return scores
 
 

@@ -16,6 +16,7 @@ from shapeprior.cohort.outputs import describe_mask
 from shapeprior.files.options import ReadOptions
 from shapeprior.files.pairing import on_grid_of
 from shapeprior.files.reading import read_mask
+from shapeprior.files.tables import spacing_of
 from shapeprior.files.writing import Row
 from shapeprior.grid.errors import InputError
 
@@ -71,11 +72,13 @@ def _wanted(ledger: Ledger, record: Record, settings: str, case: Case) -> tuple[
 
 
 def _reading(case: Case) -> object:
-    """Return the reading options, with the content of a table of spacings in place of its path."""
+    """Return the reading options, with the case's own row in place of a table of spacings."""
     reading = case.options.reading
-    if isinstance(reading.spacing, str | os.PathLike):
-        return replace(reading, spacing=None), digest_of(Path(reading.spacing))
-    return reading
+    if not isinstance(reading.spacing, str | os.PathLike):
+        return reading
+    with suppress(InputError):  # a file with a pixel size of its own needs no row
+        return replace(reading, spacing=spacing_of(reading.spacing, case.name))
+    return replace(reading, spacing=None), "no row"
 
 
 def _measure_again(case: Case, corrected: Path, record: Record) -> list[Row]:

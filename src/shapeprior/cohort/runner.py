@@ -20,6 +20,7 @@ from shapeprior.cohort.ledger import WHOLE_RUN, Record, open_ledger
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.resuming import Work, give_up, update_case
 from shapeprior.files.listing import Entry, PathLike, Paths
+from shapeprior.files.tables import read_table
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
@@ -147,6 +148,7 @@ def _absolute_options(options: RunOptions) -> RunOptions:
         return options
     if not Path(spacing).is_file():
         raise InputError(f"--spacing {spacing} is not usable. Give sizes like 0.5,0.5, or a CSV.")
+    read_table(Path(spacing))  # a table that no case could use is refused once, here
     return replace(options, reading=replace(options.reading, spacing=Path(spacing).absolute()))
 
 

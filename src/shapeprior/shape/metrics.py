@@ -4,11 +4,24 @@ import numpy as np
 
 from shapeprior.grid.geometry import Array, Grid
 
+AREA_GRADES = {"accurate": 0.05, "fair": 0.15, "failed": np.inf}
+
 
 def dice(found: Array, truth: Array) -> float:
     """Return twice the overlap over the sum of both sizes; two empty masks score 1."""
     total = np.count_nonzero(found) + np.count_nonzero(truth)
     return float(2 * np.count_nonzero(np.logical_and(found, truth)) / total) if total else 1.0
+
+
+def area_error(found: Array, truth: Array) -> float:
+    """Return the difference in area or volume over the truth's; 0 or 1 for an empty truth."""
+    ours, theirs = np.count_nonzero(found), np.count_nonzero(truth)
+    return float(abs(ours / theirs - 1) if theirs else ours > 0)
+
+
+def area_grade(error: float) -> str:
+    """Return the first of `AREA_GRADES` whose limit an `area_error` does not pass."""
+    return next(grade for grade, limit in AREA_GRADES.items() if error <= limit)
 
 
 def surface_distances(found: Array, truth: Array, grid: Grid) -> tuple[float, float]:

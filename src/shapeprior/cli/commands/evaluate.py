@@ -27,7 +27,8 @@ def evaluate(
     """Score masks against the truth, by case and label.
 
     The scores are Dice, the 95% Hausdorff distance and the mean surface distance. A blank or
-    missing prediction scores Dice 0, with the frame's diagonal for both distances.
+    missing prediction scores Dice 0, with the frame's diagonal for both distances. Cases are also
+    graded by their error in area or volume.
 
     \b
     Example:
@@ -67,6 +68,8 @@ def _print_table(result: Evaluation) -> None:
             table.add_row("Mean", str(label), *_figures(part))
     table.add_row("Mean", "all", *_figures(result), style="bold")
     Console(markup=False, emoji=False).print(table)
+    grades = ", ".join(f"{count} {grade}" for grade, count in result.area_grades.items())
+    typer.echo(f"Cases by area or volume (within 5%, within 15%, beyond): {grades}")
 
 
 def _figures(score: Score | Evaluation) -> list[str]:
