@@ -2,64 +2,72 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from shapeprior.appearance.features import brightness, edge_strength
 from shapeprior.appearance.intensity import Normalised
-from shapeprior.appearance.pixels import PixelClassifier, training_pixels
-from shapeprior.appearance.views import jittered
-from shapeprior.grid.geometry import Array, Grid
-from shapeprior.grid.pose import Pose
-from shapeprior.grid.sampling import resample
+from shapeprior.grid.geometry import Array, Grid, transform_points
 from shapeprior.model.framing import Frame, Scene
 from shapeprior.model.lessons import Lesson
-from shapeprior.search.matching import Candidate, find_poses, softened
-from shapeprior.search.templates import PoseRange, Templates
+from shapeprior.search.habits import Habits
+from shapeprior.search.maps import describe, pooled, window
+from shapeprior.search.matching import Candidate, find_poses
+from shapeprior.search.templates import PoseRange, Templates, group_shapes
 
-_TEMPLATE_POINTS = {2: 400, 3: 1500}
-_CONTEXT = 1.35  # of the frame, because surroundings help to place a faint object
+_TEMPLATE_CELLS = {2: 400, 3: 1500}
+_CONTEXT = 1.2  # of the frame, because surroundings help to place a faint object
+_BACKGROUNDS = 300  # windows from which the look of any scene is learned
+_GROUP = 10  # examples to a template
+_MOST_TEMPLATES = 6
+_TRUST = 0.7  # share of the score that a given map of the object's chance has
+_LARGEST_CANVAS = 2.5  # times the examples' diagonal
 
 
 @dataclass(frozen=True, eq=False)
 class Finder:
-    """Matches templates against the object's chance, the brightness and the edges of a scene."""
+    """Matches templates against the colours and edges of a scene, at every position and pose.
 
-    classifier: PixelClassifier
+    Attributes
+    ----------
+    templates, silhouettes
+        Filters for the image's maps, and for a map of the object's chance.
+    poses
+        The range that is searched; a scale of 1 is the examples' typical size.
+    extremes
+        For each template, its examples' outermost points (examples, directions, d).
+    one_size
+        The examples' images are equally large, so another size may be a zoom or a wider view.
+    """
+
     templates: Templates
+    silhouettes: Templates
     poses: PoseRange
+    habits: Habits
+    extremes: tuple[Array, ...]
+    one_size: bool
 
     @classmethod
     def learn(cls, lessons: Sequence[Lesson], frame: Frame) -> Finder:
-        rng = np.random.default_rng(0)
-        samples = []
-        for lesson in lessons:
-            for _ in range(4):
-                view = lesson.scene.on(jittered(lesson.scene.grid, 0.08, rng)).relit(0.12, rng)
-                if rng.random() < 0.5:
-                    view = view.with_cover(lessons[rng.integers(len(lessons))].scene, rng)
-                count = min(view.grid.size // 16, 20_000 // len(lessons) + 1)
-                samples.append(training_pixels(view, None, count, rng, background=3.0))
-        classifier = PixelClassifier.fit(samples, lessons[0].scene.labels.shape[-1], epochs=6)
-
-        corners = frame.grid.corners * _CONTEXT
-        volume = np.ptp(corners, axis=0).prod()
-        grid = Grid.covering(
-            corners, (volume / _TEMPLATE_POINTS[frame.grid.ndim]) ** (1 / frame.grid.ndim)
+        corners, ndim = frame.grid.corners * _CONTEXT, frame.grid.ndim
+        cell = (np.ptp(corners, axis=0).prod() / _TEMPLATE_CELLS[ndim]) ** (1 / ndim)
+        grid = Grid.covering(corners, cell)
+        objects, background = _windows(lessons, grid)
+        groups = group_shapes(objects[..., 0], min(len(lessons) // _GROUP, _MOST_TEMPLATES))
+        poses = [replace(s.pose, scale=s.pose.scale / s.zoom) for s in lessons]
+        extremes = np.array([_extremes(lesson) for lesson in lessons])
+        return cls(
+            Templates.learn(grid, objects[..., 1:], groups, background[..., 1:], ridge=0.6),
+            Templates.learn(grid, objects[..., :1], groups, background[..., :1], ridge=3.0),
+            PoseRange.around(poses),
+            Habits.learn(poses, [lesson.scene.grid for lesson in lessons]),
+            tuple(extremes[groups == group] for group in np.unique(groups)),
+            bool(np.ptp(np.log([lesson.zoom for lesson in lessons])) < 0.1),
         )
-        patterns, seen = [], []
-        for lesson in lessons:
-            scene, placed = lesson.scene, grid.moved(lesson.pose.matrix)
-            chance = classifier.predict(scene.values, scene.grid.spacing).anything
-            chance = (chance + scene.labels.sum(axis=-1)) / 2
-            patterns.append(softened(_maps(chance, scene.values, scene.grid), scene.grid, placed))
-            seen.append(resample(scene.seen, scene.grid, placed, fill=0))
-        count = int(np.clip(len(lessons) // 8, 1, 6))
-        templates = Templates.learn(grid, np.array(patterns), np.array(seen), count)
-        poses = [Pose(s.pose.position, s.pose.scale / s.zoom, s.pose.rotation) for s in lessons]
-        return cls(classifier, templates, PoseRange.around(poses))
 
     def find(
         self,
@@ -71,21 +79,68 @@ class Finder:
     ) -> list[Candidate]:
         """Return up to `count` distinct poses, the best first.
 
-        `allowed` replaces `poses`, in which a scale of 1 is the examples' typical size. `chance`
-        is a better map of the object's probability than the perceptron's, on
-        `scene.grid(image.grid)`.
+        `allowed` replaces `poses`. `chance` is a map of the object's probability on
+        `scene.grid(image.grid)`, and outweighs the image.
         """
-        grid, templates = scene.grid(image.grid), self.templates
-        values = image.on(grid)
-        if chance is None:
-            chance = self.classifier.predict(values, grid.spacing).anything
-        else:
-            importance = 0.1 * templates.importance + np.float32([0.9, 0, 0])
-            templates = replace(templates, importance=importance)
-        allowed = (allowed or self.poses).zoomed(scene.zoom(image.grid))
-        return find_poses(_maps(chance, values, grid), grid, templates, allowed, count)
+        grid, zooms = scene.grid(image.grid), [scene.zoom(image.grid)]
+        maps, templates = describe(image.on(grid), grid), self.templates
+        if chance is not None:
+            maps, templates = _with_chance(chance, maps), self._trusting
+        allowed = allowed or self.poses
+        usual_sizes = np.array_equal(allowed.scales, self.poses.scales)
+        if self.one_size and 1 / _LARGEST_CANVAS < zooms[0] < _LARGEST_CANVAS:
+            zooms.append(1.0)
+        allowed = replace(allowed, scales=allowed.scales * [min(zooms), max(zooms)])
+        place, size = self.habits.of_place(grid), self.habits.of_size(zooms)
+        noise, typical = templates.noise, math.log(zooms[0])
+
+        def penalty(positions: Array, log_scales: Array) -> Array:
+            # There are more small windows than large ones, so more of them match by accident.
+            nats = place(positions) + grid.ndim * (typical - log_scales)
+            return noise * (nats + size(log_scales) if usual_sizes else nats)
+
+        return find_poses(maps, grid, templates, allowed, count, penalty)
+
+    def box(self, candidate: Candidate, image: Grid) -> tuple[slice, ...]:
+        """Return the slices of an array on `image` that the object should fill."""
+        to_index = np.linalg.solve(image.affine, candidate.pose.matrix)
+        points = transform_points(to_index, self.extremes[candidate.template])
+        low, high = np.rint(np.median([points.min(axis=1), points.max(axis=1)], axis=1))
+        last = np.array(image.shape) - 1
+        sides = zip(np.clip(low, 0, last), np.clip(high, 0, last), strict=True)
+        return tuple(slice(int(a), int(b) + 1) for a, b in sides)
+
+    @cached_property
+    def _trusting(self) -> Templates:
+        return self.silhouettes.joined(self.templates, _TRUST)
 
 
-def _maps(chance: Array, values: Array, grid: Grid) -> Array:
-    grey = brightness(values)
-    return np.stack([chance, grey, edge_strength(grey, grid.spacing.min() / grid.spacing)], axis=-1)
+def _with_chance(chance: Array, maps: Array) -> Array:
+    return np.concatenate([(chance - chance.mean())[..., None], maps], axis=-1, dtype=np.float32)
+
+
+def _windows(lessons: Sequence[Lesson], grid: Grid) -> tuple[Array, Array]:
+    """Return the maps on `grid` at each example's pose and at random ones, the mask first."""
+    rng = np.random.default_rng(0)
+    objects, background = [], []
+    for lesson in lessons:
+        view, pose = lesson.scene, lesson.pose
+        maps = _with_chance(view.labels.sum(axis=-1), describe(view.values, view.grid))
+        level = pooled(maps, view.grid, grid.spacing[0] * pose.scale)
+        objects.append(window(*level, grid, pose))
+        for _ in range(math.ceil(_BACKGROUNDS / len(lessons))):
+            position = view.grid.to_physical(rng.uniform(0.15, 0.85, grid.ndim) * view.grid.shape)
+            rotation = lessons[rng.integers(len(lessons))].pose.rotation
+            anywhere = replace(pose, position=position, rotation=rotation)
+            background.append(window(*level, grid, anywhere))
+    return np.array(objects), np.array(background)
+
+
+def _extremes(lesson: Lesson) -> Array:
+    """Return the object's furthest point in each of many directions, in its frame."""
+    grid, shares = lesson.scene.grid, lesson.scene.labels.sum(axis=-1)
+    into_frame = lesson.pose.inverse().matrix @ grid.affine
+    points = transform_points(into_frame, np.argwhere(shares >= 0.2 * shares.max()))
+    steps = range(-2, 3) if grid.ndim == 2 else range(-1, 2)
+    directions = np.array(list(itertools.product(steps, repeat=grid.ndim)))
+    return points[(points @ directions.T).argmax(axis=0)].astype(np.float32)

@@ -2,49 +2,79 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from shapeprior.grid.filters import gaussian
-from shapeprior.grid.geometry import Array, Grid
+from shapeprior.grid.errors import InputError
+from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.jit import kernel
 from shapeprior.grid.pose import Pose, rotation_matrix
-from shapeprior.grid.sampling import downsample, sample
-from shapeprior.search.templates import PoseRange, Templates, concordance
+from shapeprior.grid.sampling import resample, sample
+from shapeprior.search.maps import pooled, turning
+from shapeprior.search.templates import PoseRange, Templates
 
-_SCALE_STEP = 0.22  # log scale
-_ANGLE_STEP = 0.4  # radians
+_SCALE_STEP = 0.17  # log scale
+_ANGLE_STEP = 0.28  # radians
 _MOST_ROTATIONS = 64
+_MOST_CELLS = 1_500_000
+_TAPS = {2: 400, 3: 1600}  # the strongest weights of a filter, which the scan uses
+_SPARE = 5  # more poses are refined than returned, as refining changes their order
+
+Angles = tuple[tuple[float, ...], ...]
+Penalty = Callable[[Array, Array], Array]
+"""What to take off the scores of positions (n, d) at log scales (n,)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A pose of the object's frame, the template that matched there, and a score of at most 1."""
+    """A pose of the object's frame and the template that matched there.
+
+    `score` is about 0 on background and 1 on an object like the examples.
+    """
 
     pose: Pose
     template: int
     score: float
 
 
-def softened(maps: Array, source: Grid, target: Grid) -> Array:
-    """Return `maps` on `target`, blurred so that an error of half a sample matters little."""
-    return gaussian(downsample(maps, source, target), [0.6] * target.ndim)
-
-
 def find_poses(
-    maps: Array, grid: Grid, templates: Templates, allowed: PoseRange, count: int
+    maps: Array, grid: Grid, templates: Templates, allowed: PoseRange, count: int, penalty: Penalty
 ) -> list[Candidate]:
-    """Return up to `count` distinct matches in `maps` (*grid.shape, channels), the best first."""
-    step = templates.grid.spacing[0]
-    radius = 0.25 * step * min(templates.grid.shape)
+    """Return up to `count` distinct matches in `maps` (*grid.shape, m), the best first."""
+    cell = templates.grid.spacing[0]
+    radius = 0.25 * cell * min(templates.grid.shape)
+    scales, angles = pose_lattice(allowed)
+    if np.prod(grid.spacing * grid.shape / (cell * scales[0])) > _MOST_CELLS:
+        raise InputError(
+            "The image is too large beside the smallest object to look for. Crop it, check its "
+            "spacing, or allow only larger scales."
+        )
+    levels = {scale: pooled(maps, grid, cell * scale) for scale in scales}
+    scanner = _scanner(templates, angles)
     rough = [
         candidate
-        for scale in np.exp(_lattice(*np.log(allowed.scales), _SCALE_STEP))
-        for candidate in _scan(maps, grid, templates, scale, allowed, count)
+        for scale, level in levels.items()
+        for candidate in scanner.peaks(*level, scale, count + 1, penalty)
     ]
-    refined = [_refine(maps, grid, templates, c, allowed) for c in _distinct(rough, radius, count)]
-    return _distinct(refined, radius, count)
+    refined = [
+        _refine(*levels[start.pose.scale], templates, start, allowed, penalty)
+        for start in _distinct(rough, radius, 2 * _SCALE_STEP, count + _SPARE)
+    ]
+    return _distinct(refined, radius, np.inf, count)
+
+
+def pose_lattice(allowed: PoseRange) -> tuple[list[float], Angles]:
+    """Return the scales and the angles that are tried at every position."""
+    scales = np.exp(_lattice(*np.log(allowed.scales), _SCALE_STEP)).tolist()
+    step = _ANGLE_STEP
+    while True:
+        angles = tuple(itertools.product(*(_lattice(a, b, step) for a, b in allowed.angles.T)))
+        if len(angles) <= _MOST_ROTATIONS:
+            return scales, angles
+        step *= 1.2
 
 
 def _lattice(low: float, high: float, step: float) -> Array:
@@ -52,124 +82,138 @@ def _lattice(low: float, high: float, step: float) -> Array:
     return low + (np.arange(count) + 0.5) * (high - low) / count
 
 
-def _distinct(candidates: list[Candidate], radius: float, count: int) -> list[Candidate]:
+def _distinct(
+    candidates: list[Candidate], radius: float, log_scale: float, count: int
+) -> list[Candidate]:
+    """Keep the best `count`, less any within `radius` and `log_scale` of a better one."""
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda c: -c.score):
         pose = candidate.pose
         if len(kept) < count and all(
-            np.linalg.norm(pose.position - k.pose.position) > radius * min(pose.scale, k.pose.scale)
+            math.dist(pose.position, k.pose.position) > radius * max(pose.scale, k.pose.scale)
+            or abs(math.log(pose.scale / k.pose.scale)) > 0.7 * log_scale
             for k in kept
         ):
             kept.append(candidate)
     return kept
 
 
-def _rotations(allowed: PoseRange) -> list[Array]:
-    step = _ANGLE_STEP
-    while True:
-        angles = list(itertools.product(*(_lattice(a, b, step) for a, b in allowed.angles.T)))
-        if len(angles) <= _MOST_ROTATIONS:
-            return [rotation_matrix(a) for a in angles]
-        step *= 1.2
+class _Scanner:
+    """Every filter at every rotation, cut down to its strongest weights on whole cells."""
+
+    def __init__(self, templates: Templates, angles: Angles) -> None:
+        grid, self._rotations = templates.grid, _rotations(np.array(angles))
+        self._count, channels = len(templates.filters), templates.filters.shape[-1]
+        stacked = np.moveaxis(templates.filters, 0, -2).copy()
+        offsets, weights = [], []
+        for rotation in self._rotations:
+            turned = grid.moved(homogeneous(rotation, 0))
+            reach = np.ceil(np.abs(turned.corners).max(axis=0) / grid.spacing).astype(int)
+            cells = Grid(
+                tuple(2 * reach + 1), homogeneous(np.diag(grid.spacing), -reach * grid.spacing)
+            )
+            filters = resample(stacked, turned, cells, fill=0).reshape(-1, channels)
+            filters = (filters @ turning(rotation, channels).T).reshape(cells.size, -1, channels)
+            for whole in filters.swapaxes(0, 1).reshape(self._count, -1):
+                taps = np.sort(
+                    np.argpartition(-np.abs(whole), _TAPS[grid.ndim])[: _TAPS[grid.ndim]]
+                )
+                places = np.transpose(np.unravel_index(taps, (*cells.shape, channels)))
+                offsets.append(places - [*reach, 0])
+                weights.append(whole[taps] * (whole @ whole) / (whole[taps] @ whole[taps] + 1e-20))
+        self._offsets, self._weights = np.array(offsets), np.array(weights, np.float32)
+
+    def peaks(
+        self, maps: Array, fine: Grid, scale: float, count: int, penalty: Penalty
+    ) -> list[Candidate]:
+        """Score every second sample of pooled `maps`, and return the highest peaks."""
+        ndim = fine.ndim
+        values = np.moveaxis(maps[(slice(None, None, 2),) * ndim], -1, 0)
+        shape, reach = values.shape[1:], np.abs(self._offsets).max(axis=(0, 1))[:-1]
+        # In flat order, the margin after one row also serves as the margin before the next.
+        planes = np.zeros((len(values) + 1, *(shape + reach)), np.float32)
+        planes[(slice(-1), *(slice(r, None) for r in reach))] = values
+        strides = np.roll(planes.strides, -1) // planes.itemsize
+        indices = np.indices(shape).reshape(ndim, -1).T
+        cells = indices @ strides[:-1]
+        best, which = np.empty(cells[-1] + 1, np.float32), np.zeros(cells[-1] + 1, np.int32)
+        starts = (self._offsets + np.append(reach, 0)) @ strides
+        _best_filter(planes.ravel(), starts, self._weights, best, which)
+        positions = fine.to_physical(2 * indices)
+        scores = best[cells] - penalty(positions, np.full(len(cells), math.log(scale)))
+        field, peaks = scores.reshape(shape), []
+        while len(peaks) < count and np.isfinite(scores[top := scores.argmax()]):
+            turn, template = divmod(int(which[cells[top]]), self._count)
+            pose = Pose(positions[top], scale, self._rotations[turn])
+            peaks.append(Candidate(pose, template, float(scores[top])))
+            field[tuple(slice(max(i - 3, 0), i + 4) for i in indices[top])] = -np.inf
+        return peaks
 
 
-def _scan(
-    maps: Array, grid: Grid, templates: Templates, scale: float, allowed: PoseRange, count: int
-) -> list[Candidate]:
-    """Score every position, rotation and template at one scale, and return the highest peaks."""
-    step = templates.grid.spacing[0]
-    coarse = Grid.covering(grid.corners, step * scale)
-    weights = templates.weights.ravel()
-    used = weights > 0.05 * weights.max()
-    weights = weights[used] / weights[used].sum()
-    points = templates.grid.points().reshape(-1, grid.ndim)[used] / step
-    expected = templates.values.reshape(len(templates.values), len(used), -1)[:, used]
-    expected = expected - (weights @ expected)[:, None]
-    rotations = _rotations(allowed)
-    offsets = np.rint([points @ rotation.T for rotation in rotations]).astype(int)
-    reach = np.abs(offsets).max(axis=(0, 1))
-    padded = np.pad(softened(maps, grid, coarse), [*zip(reach, reach, strict=True), (0, 0)], "edge")
-    sides = padded.shape[:-1]
-    planes = np.ascontiguousarray(padded.reshape(-1, maps.shape[-1]).T)
-    cells = np.ravel_multi_index(tuple(np.indices(coarse.shape).reshape(grid.ndim, -1)), sides)
-    scores = np.zeros((len(rotations), len(expected), cells[-1] + 1), np.float32)
-    for turned, out in zip(offsets + reach, scores, strict=True):
-        starts = np.ravel_multi_index(tuple(turned.T), sides)
-        _correlate(planes, starts, weights, expected, templates.importance, out)
-    scores = scores[..., cells].reshape(-1, len(cells))
-    best, positions = scores.max(axis=0), coarse.points().reshape(-1, grid.ndim)
-    peaks = []
-    for _ in range(count):
-        cell = int(best.argmax())
-        if not np.isfinite(best[cell]):
-            break
-        turn, template = divmod(int(scores[:, cell].argmax()), len(expected))
-        pose = Pose(positions[cell], scale, rotations[turn])
-        peaks.append(Candidate(pose, template, float(best[cell])))
-        best[np.abs(positions - pose.position).max(axis=1) < 2.5 * step * scale] = -np.inf
-    return peaks
+_scanner = lru_cache(8)(_Scanner)
 
 
 @kernel
-def _correlate(
-    planes: Array, starts: Array, weights: Array, expected: Array, importance: Array, out: Array
-) -> None:
-    """Add each template's concordance at every flat position to `out` (templates, positions)."""
-    run = 512
-    sums = np.empty((len(expected) + 2, run), np.float32)
-    for first in range(0, out.shape[1], run):
-        length = min(run, out.shape[1] - first)
-        for c in range(len(planes)):
-            if importance[c] < 0.02:
-                continue
+def _best_filter(planes: Array, starts: Array, weights: Array, best: Array, which: Array) -> None:
+    """At each flat position, keep the highest sum of any row of `weights` and that row's number."""
+    sums = np.empty(1024, np.float32)
+    for first in range(0, len(best), len(sums)):
+        top, winner = best[first : first + len(sums)], which[first:]
+        top[:] = -np.inf
+        for row in range(len(weights)):
             sums[:] = 0
-            mean, square = sums[-2], sums[-1]
-            for p in range(len(starts)):
-                found, weight = planes[c, first + starts[p] :], weights[p]
-                for i in range(length):
-                    mean[i] += weight * found[i]
-                    square[i] += weight * found[i] * found[i]
-                for t in range(len(expected)):
-                    product, factor = sums[t], weight * expected[t, p, c]
-                    for i in range(length):
-                        product[i] += factor * found[i]
-            for t in range(len(expected)):
-                variance = 1e-6
-                for p in range(len(starts)):
-                    variance += weights[p] * expected[t, p, c] ** 2
-                for i in range(length):
-                    total = variance + max(square[i] - mean[i] ** 2, 0)
-                    out[t, first + i] += 2 * importance[c] * sums[t, i] / total
+            for tap in range(0, weights.shape[1] - 3, 4):
+                s, w = starts[row, tap:], weights[row, tap:]
+                a, b = planes[first + s[0] :], planes[first + s[1] :]
+                c, d = planes[first + s[2] :], planes[first + s[3] :]
+                wa, wb, wc, wd = w[0], w[1], w[2], w[3]
+                for i in range(len(top)):
+                    sums[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+            for i in range(len(top)):
+                if sums[i] > top[i]:
+                    top[i], winner[i] = sums[i], row
 
 
 def _refine(
-    maps: Array, grid: Grid, templates: Templates, start: Candidate, allowed: PoseRange
+    maps: Array,
+    fine: Grid,
+    templates: Templates,
+    start: Candidate,
+    allowed: PoseRange,
+    penalty: Penalty,
 ) -> Candidate:
-    """Climb the score by a pattern search over position, log scale and angles."""
-    ndim, step = grid.ndim, templates.grid.spacing[0] * start.pose.scale
-    smooth_grid = Grid.covering(grid.corners, np.maximum(step / 2, grid.spacing.min()))
-    smooth = gaussian(downsample(maps, grid, smooth_grid), 0.6 * step / smooth_grid.spacing)
-    points = templates.grid.points().reshape(-1, ndim)
-    expected = templates.values[start.template].reshape(len(points), -1)
-
-    def pose_at(x: Array) -> Pose:
-        return Pose.at(x[:ndim], math.exp(x[ndim]), x[ndim + 1 :])
+    """Climb the whole filter's score by a pattern search over position, log scale and angles."""
+    ndim, channels = fine.ndim, maps.shape[-1]
+    weights = templates.filters[start.template].reshape(-1, channels)
+    energy = np.square(weights).sum(axis=1)
+    used = energy > 0.1 * energy.mean()
+    points = (templates.grid.points().reshape(-1, ndim)[used] / fine.spacing).astype(np.float32)
+    weights = (weights[used] @ turning(start.pose.rotation, channels).T).ravel()
 
     def scores(trials: Array) -> Array:
-        placed = np.array([np.linalg.solve(smooth_grid.affine, pose_at(x).matrix) for x in trials])
-        indices = points @ placed[:, :-1, :-1].transpose(0, 2, 1) + placed[:, None, :-1, -1]
-        found = sample(smooth, indices)
-        return concordance(found, expected, templates.weights.ravel()) @ templates.importance
+        linear = np.exp(trials[:, ndim, None, None]) * _rotations(trials[:, ndim + 1 :])
+        indices = points @ linear.swapaxes(1, 2).astype(np.float32)
+        indices += ((trials[:, :ndim] - fine.affine[:-1, -1]) / fine.spacing)[:, None]
+        matched = sample(maps, indices).reshape(len(trials), -1) @ weights
+        return matched - penalty(trials[:, :ndim], trials[:, ndim])
 
     here = np.r_[start.pose.position, math.log(start.pose.scale), start.pose.angles]
     low, high = np.c_[np.outer([-1, 1], [np.inf] * ndim), np.log(allowed.scales), allowed.angles]
-    moves = np.diag(np.r_[[step / 2] * ndim, [0.08] * (len(here) - ndim)])
-    for _ in range(5):
-        around = scores(np.r_[here + moves, here - moves, [here]])
+    moves = np.diag(np.r_[fine.spacing, [0.07] * (len(here) - ndim)])
+    for _ in range(4):
+        around = scores(np.vstack([here + moves, here - moves, here]))
         ahead, behind = around[: len(here)], around[len(here) : -1]
         bend = np.maximum(2 * around[-1] - ahead - behind, 1e-6)
         leap = np.clip((ahead - behind) / (2 * bend), -1.5, 1.5) @ moves
         trials = np.clip(here + np.outer([0, 0.5, 1, 1.5], leap), low, high)
         along = scores(trials)
         here, moves = trials[along.argmax()], 0.75 * moves
-    return Candidate(pose_at(here), start.template, float(along.max()))
+    pose = Pose.at(here[:ndim], math.exp(here[ndim]), here[ndim + 1 :])
+    return Candidate(pose, start.template, float(along.max()))
+
+
+def _rotations(angles: Array) -> Array:
+    """Return the matrices of `angles` (n, 1 or 3), few of which differ."""
+    rows = [tuple(row) for row in angles.tolist()]
+    matrices = {row: rotation_matrix(row) for row in set(rows)}
+    return np.array([matrices[row] for row in rows])

@@ -1,4 +1,4 @@
-"""What the object and its surroundings look like, on sparse points of the object's frame."""
+"""Linear filters that tell the object, in its own frame, from everything else in the examples."""
 
 from __future__ import annotations
 
@@ -7,45 +7,62 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import Pose
+
+_FOLDS = 4
+_WIDER = 1.2  # than the examples' scales
 
 
 @dataclass(frozen=True, eq=False)
 class Templates:
-    """A few mean patterns of some maps, such as brightness or the chance of the object.
+    """`filters` (templates, *grid.shape, maps) on a `grid` of cubic cells in the object's frame.
 
-    `values` is (templates, *grid.shape, channels) and `weights` (*grid.shape) sums to 1.
-    `importance` (channels,) sums to 1 and says how well each map repeats between examples.
+    A filter's sum over some maps is about 0 on background and 1 on an object like the examples.
+    `noise` is that sum's standard deviation on background.
     """
 
     grid: Grid
-    values: Array
-    weights: Array
-    importance: Array
+    filters: Array
+    noise: float
 
     @classmethod
-    def learn(cls, grid: Grid, patterns: Array, seen: Array, count: int) -> Templates:
-        """Average the examples' `patterns` (n, *grid.shape, channels) in `count` groups.
+    def learn(
+        cls, grid: Grid, objects: Array, groups: Array, background: Array, ridge: float
+    ) -> Templates:
+        """Learn a filter for each group of `objects` (n, *grid.shape, maps), numbered from 0.
 
-        The groups differ in the first channel. `seen` (n, *grid.shape) is true inside each image.
+        Each is the group's mean, divided by the covariance of the `background` windows, so that
+        what is common in any scene counts for little. That covariance is taken to be the same at
+        every place, which makes it one small matrix for each spatial frequency. `ridge` times
+        each map's variance is added to it; more keeps a filter nearer to the plain mean.
         """
-        from sklearn.cluster import KMeans
+        axes = tuple(range(1, grid.ndim + 1))
+        spectra = np.moveaxis(np.fft.rfftn(background, axes=axes, norm="ortho"), 0, -1).copy()
+        covariance = spectra @ spectra.conj().swapaxes(-1, -2) / len(background)
+        variances = np.square(background).mean(axis=(0, *axes))
+        inverse = np.linalg.inv(covariance + np.diag(ridge * variances + 1e-5))
 
-        shapes = patterns[..., 0].reshape(len(patterns), -1)
-        count = min(count, len(np.unique(shapes, axis=0)))
-        groups = KMeans(count, n_init=3, random_state=0).fit_predict(shapes)
-        values = np.array([patterns[groups == g].mean(axis=0) for g in np.unique(groups)])
-        weights = seen.mean(axis=0) ** 2
-        weights = (weights / weights.sum()).astype(np.float32)
-        flat = patterns.reshape(len(patterns), grid.size, -1)
-        repeats = []
-        for index, pattern in enumerate(flat):
-            peers = (groups == groups[index]) & (np.arange(len(flat)) != index)
-            mean = flat[peers].mean(axis=0) if peers.any() else flat.mean(axis=0)
-            repeats.append(concordance(pattern, mean, weights.ravel()))
-        importance = np.maximum(np.mean(repeats, axis=0), 0.01) ** 3
-        return cls(grid, values, weights, (importance / importance.sum()).astype(np.float32))
+        def fit(kept: Array) -> Array:
+            means = _group_means(objects[kept], groups[kept])
+            spectrum = (inverse @ np.fft.rfftn(means, axes=axes)[..., None])[..., 0]
+            filters = _rows(np.fft.irfftn(spectrum, grid.shape, axes=axes)).astype(np.float32)
+            return filters / ((_rows(background) @ filters.T).std(axis=0)[:, None] + 1e-9)
+
+        # A filter matches its own examples too well, so the unit comes from others.
+        folds = np.arange(len(objects)) % _FOLDS
+        scores = [
+            (_rows(objects[folds == f]) @ fit((folds != f) | (len(folds) == 1)).T).max(axis=1)
+            for f in np.unique(folds)
+        ]
+        typical = max(float(np.median(np.concatenate(scores))), 1.0)
+        return cls(grid, (fit(folds >= 0) / typical).reshape(-1, *objects.shape[1:]), 1 / typical)
+
+    def joined(self, other: Templates, share: float) -> Templates:
+        """Return filters for these maps followed by `other`'s, giving these `share` of a score."""
+        filters = np.concatenate([share * self.filters, (1 - share) * other.filters], axis=-1)
+        return Templates(self.grid, filters, (1 - share) * other.noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +77,36 @@ class PoseRange:
         """Return the range that the examples' `poses` span, widened a little."""
         scales, angles = np.array([p.scale for p in poses]), np.array([p.angles for p in poses])
         return cls(
-            np.array([scales.min() / 1.15, scales.max() * 1.15]),
+            np.array([scales.min() / _WIDER, scales.max() * _WIDER]),
             np.array([angles.min(axis=0) - 0.1, angles.max(axis=0) + 0.1]),
         )
 
-    def zoomed(self, zoom: float) -> PoseRange:
-        return PoseRange(self.scales * zoom, self.angles)
+
+def group_shapes(shapes: Array, count: int) -> Array:
+    """Sort `shapes` (n, ...) into at most `count` groups of like ones, numbered from 0."""
+    count = min(count, len(np.unique(_rows(shapes), axis=0)))
+    if count <= 1:
+        return np.zeros(len(shapes), int)
+    from sklearn.cluster import KMeans
+
+    groups = KMeans(count, n_init=3, random_state=0).fit_predict(_rows(shapes))
+    return np.unique(groups, return_inverse=True)[1]
 
 
-def concordance(found: Array, expected: Array, weights: Array) -> Array:
-    """Return 2 cov / (var + var) over the points of (..., points, channels), by channel.
+def _rows(windows: Array) -> Array:
+    return windows.reshape(len(windows), -1)
 
-    It is 1 for equal patterns. Unlike correlation, it is low for a faint copy.
-    """
-    found = found - (weights @ found)[..., None, :]
-    expected = expected - weights @ expected
-    return 2 * (weights @ (found * expected)) / (weights @ (found**2 + expected**2) + 1e-6)
+
+def _group_means(objects: Array, groups: Array) -> Array:
+    """Return each group's mean, drawn towards the common one where the group is too few to say."""
+    scatter = objects.var(axis=0)
+    common = _believable(objects.mean(axis=0), scatter / len(objects))
+    members = [objects[groups == group] for group in np.unique(groups)]
+    return common + [_believable(m.mean(axis=0) - common, scatter / len(m)) for m in members]
+
+
+def _believable(mean: Array, variance: Array) -> Array:
+    """Fade a `mean` (*shape, maps) out wherever its own `variance` could explain it."""
+    sigmas = [1.2] * (mean.ndim - 1)
+    signal, noise = gaussian(mean * mean, sigmas), gaussian(variance, sigmas)
+    return mean * signal / (signal + 2 * noise + 1e-12)
