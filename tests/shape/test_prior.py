@@ -11,6 +11,7 @@ from shapeprior.grid.sampling import resample
 from shapeprior.shape.alignment import align, turn_angle
 from shapeprior.shape.distance import signed_distance
 from shapeprior.shape.prior import ShapePrior
+from shapeprior.shape.settings import PriorSettings
 
 
 def grid_of(ndim):
@@ -120,7 +121,9 @@ def test_an_alien_shape_is_novel(prior):
 @pytest.mark.parametrize("bends", [[0.5], [0.5, 0.5], [0.3, 0.7], [0.3, 0.3, 0.7], [0, 0.4, 1]])
 def test_few_and_repeated_examples(ndim, bends):
     grid = grid_of(ndim)
-    prior = ShapePrior.learn([club(grid, bend=bend) for bend in bends], distance="l2")
+    prior = ShapePrior.learn(
+        [club(grid, bend=bend) for bend in bends], PriorSettings(distance="l2")
+    )
     mask, hidden = club(grid).array, np.abs(grid.points()[..., 0]) < 4
     tracker = prior.track(grid, ~hidden)
     assert dice(tracker.target(signed_distance(mask & ~hidden, grid.spacing)) < 0, mask) > 0.9
@@ -146,7 +149,7 @@ def test_bad_input_is_named(prior):
     with pytest.raises(InputError, match="all 2D or all 3D"):
         ShapePrior.learn([club(grid_of(2)), club(grid_of(3))])
     with pytest.raises(InputError, match="'l3'"):
-        ShapePrior.learn([club(grid)], distance="l3")
+        PriorSettings(distance="l3")
     with pytest.raises(InputError, match="cannot outline"):
         prior.track(grid_of(5 - grid.ndim))
     with pytest.raises(InputError, match="does not fit"):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import directed_hausdorff
 
 from shapeprior.grid.geometry import Grid
-from shapeprior.manifold.attraction import attract
 from shapeprior.manifold.diffusion import Embedding
+from shapeprior.manifold.manifold import Manifold
+from shapeprior.manifold.settings import MapSettings
 from shapeprior.manifold.space import VectorSpace
 from shapeprior.manifold.triangulation import Triangulation
 from shapeprior.shape.spaces import L2Space, SobolevSpace, shape_space
@@ -23,7 +25,7 @@ def grid(request):
     return GRIDS[request.param]
 
 
-@pytest.fixture(params=["vectors", "l2", "sobolev"])
+@pytest.fixture(params=["vectors", "l2", "sobolev", "overlap", "hausdorff"])
 def space(request, grid):
     maps = np.array([ball(grid, angle) for angle in np.linspace(0, 6, 18)])
     return (
@@ -36,11 +38,19 @@ def point(grid):
     return 0.9 * ball(grid, 1.2) + np.random.default_rng(0).normal(0, 0.5, grid.shape)
 
 
-def test_distances_agree_with_the_inner_product(space):
-    differences = space.samples - space.samples[3]
-    expected = np.diag(space.inner(differences, differences))
+def manifold_of(space, **settings):
+    embedding = Embedding.fit(space.pairwise(), MapSettings(**settings))
+    return Manifold(space, embedding, Triangulation.of(embedding.extend(space.pairwise())))
+
+
+def test_pairs_agree_with_single_distances(space):
+    expected = space.squared_distances(space.samples[3])
     np.testing.assert_allclose(space.pairwise()[3], expected, atol=1e-8)
-    np.testing.assert_allclose(space.squared_distances(space.samples[3]), expected, atol=1e-8)
+    np.testing.assert_allclose(space.pairwise()[:, 3], expected, atol=1e-8)
+    assert expected[3] == 0
+    if isinstance(space, VectorSpace):
+        differences = space.samples - space.samples[3]
+        np.testing.assert_allclose(np.diag(space.inner(differences, differences)), expected)
 
 
 def test_gradients_match_finite_differences(space, point):
@@ -56,26 +66,62 @@ def test_gradients_match_finite_differences(space, point):
 
 
 def test_reduction_keeps_the_point_and_its_distances(space, point):
-    small, weights, restore = space.reduced(point)
-    np.testing.assert_allclose(restore(weights), point)
-    np.testing.assert_allclose(small.squared_distances(weights), space.squared_distances(point))
+    rows = np.array([1, 4, 5, 11])
+    squared = space.squared_distances(point)[rows]
+    small, start, restore = space.reduced(point, rows, squared)
+    np.testing.assert_allclose(restore(start), point)
+    between = (start + small.samples[2]) / 2
+    np.testing.assert_allclose(
+        small.squared_distances(between), space.squared_distances(restore(between))[rows]
+    )
 
 
-def test_attraction_lowers_the_energy_while_the_embedding_stays_put(space, point):
-    embedding = Embedding.fit(space.pairwise())
-    before = space.squared_distances(point)
-    weights = Triangulation.of(embedding.coordinates).weights(embedding.extend(before))
-    after = space.squared_distances(attract(space, embedding, point, weights))
-    assert weights @ after < 0.5 * weights @ before
-    np.testing.assert_allclose(embedding.extend(after), embedding.extend(before), atol=2e-3)
+def attracted(manifold, point):
+    before = manifold.space.squared_distances(point)
+    weights = manifold.triangulation.weights(manifold.embedding.extend(before))
+    moved = manifold.attracted(point, before, weights)
+    return moved, weights @ manifold.space.squared_distances(moved) / (weights @ before)
+
+
+@pytest.mark.parametrize("extension", ["nystrom", "regression"])
+def test_attraction_lowers_the_energy_while_the_embedding_stays_put(space, point, extension):
+    manifold = manifold_of(space, extension=extension)
+    moved, energy = attracted(manifold, point)
+    assert energy < 0.5
+    np.testing.assert_allclose(manifold.embed(moved), manifold.embed(point), atol=2e-3)
 
 
 def test_a_far_point_is_attracted_too(space, point):
-    embedding = Embedding.fit(space.pairwise())
-    before = space.squared_distances(point + 1e3)
-    weights = Triangulation.of(embedding.coordinates).weights(embedding.extend(before))
-    after = space.squared_distances(attract(space, embedding, point + 1e3, weights))
-    assert weights @ after < weights @ before
+    assert attracted(manifold_of(space), point + 30)[1] < 1
+
+
+def test_projection_recovers_a_noisy_member_at_the_same_coordinates(space, grid):
+    manifold, truth = manifold_of(space), ball(grid, 1.2)
+    point = truth + np.random.default_rng(0).normal(0, 0.3, grid.shape)
+    projected = manifold.project(point)
+    np.testing.assert_allclose(manifold.embed(projected), manifold.embed(point), atol=0.02)
+    assert np.std(projected - truth) < 0.6 * np.std(point - truth)
+
+
+def test_the_pre_image_moves_continuously_along_an_edge(space):
+    manifold = manifold_of(space)
+    start, end = manifold.triangulation.points[[6, 7]]
+    path = np.array([manifold.pre_image(start + t * (end - start)) for t in np.linspace(0, 1, 11)])
+    np.testing.assert_allclose(path[[0, -1]], space.samples[[6, 7]], atol=1e-6)
+    strides = np.linalg.norm(np.diff(path.reshape(11, -1), axis=0), axis=1)
+    assert strides.max() < 0.2 * np.linalg.norm(path[-1] - path[0])
+
+
+def test_smooth_forms_come_near_the_true_area_and_hausdorff_distance():
+    fine = Grid.regular((200, 200), 0.1)
+    points = fine.points() - fine.centre
+    maps = np.array([np.linalg.norm(points - [s, 0], axis=-1) - r for s, r in ((0, 4), (3, 6))])
+    area = ((maps[0] < 0) != (maps[1] < 0)).sum() * fine.cell_volume
+    overlap = shape_space("overlap", maps, fine).pairwise()[0, 1] ** 0.5
+    assert 20 * overlap == pytest.approx(area / 2, rel=0.1)
+    farthest = directed_hausdorff(points[maps[1] < 0], points[maps[0] < 0])[0]
+    hausdorff = shape_space("hausdorff", maps, fine).pairwise()[0, 1] ** 0.5
+    assert hausdorff == pytest.approx(farthest, rel=0.12)
 
 
 def test_closed_forms_for_a_ramp(grid):

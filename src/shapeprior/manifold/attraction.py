@@ -1,4 +1,4 @@
-"""Moving a point towards its neighbours without changing its embedding."""
+"""Moving a point towards its neighbours while its coordinates are held."""
 
 import numpy as np
 
@@ -7,43 +7,72 @@ from shapeprior.manifold.diffusion import Embedding
 from shapeprior.manifold.space import Space
 
 _CORRECTIONS = 4
-_DRIFT = 1e-3  # allowed change of the coordinates, as a share of the samples' spread
+_APPROACHES = 30
+_WEAKEST = 1e-4  # a direction whose squared gradient is below this share of the largest is free
 
 
 def attract(
-    space: Space, embedding: Embedding, point: Array, weights: Array, steps: int = 6
+    space: Space, embedding: Embedding, point: Array, weights: Array, tolerance: float, steps: int
 ) -> Array:
-    """Lower Σ_j weights[j] d²(point, sample j) while the point's coordinates stay put.
+    """Lower Σ_j weights[j] d²(point, sample j) while the coordinates stay within `tolerance`.
 
     Each step follows the part of the gradient that leaves the coordinates alone, then corrects
     the drift. A step that fails to lower the energy or to hold the coordinates is halved.
     """
-    space, point, restore = space.reduced(point)
     squared = space.squared_distances(point)
-    anchor = embedding.extend(squared)
-    tolerance = _DRIFT * np.sqrt(embedding.coordinates.var(axis=0).sum())
-    rate = 0.5  # under an inner product, this lands on the neighbours' weighted mean
+    anchor, mean = embedding.extend(squared), space.combine(weights)
+    share = 1.0
     for _ in range(steps):
-        descent = -rate * space.gradients(point, weights[None])
-        normals = space.gradients(point, embedding.derivative(squared))
+        gradients = space.gradients(point, np.vstack([weights, embedding.derivative(squared)]))
+        slope, normals = gradients[:1], gradients[1:]
+        steepness, towards = space.inner(np.stack([slope[0], point - mean]), slope)[:, 0]
+        if not steepness > 0:
+            break
+        # A full step goes as far as the neighbours' mean, and under an inner product lands on it.
+        descent = -share * abs(towards) / steepness * slope
         change = space.inner(normals, descent)[:, 0]
         trial = point + descent[0] - _shortest_move(space, normals, change)
-        for correction in range(_CORRECTIONS + 1):
-            reached = space.squared_distances(trial)
-            drift = embedding.extend(reached) - anchor
-            held = np.linalg.norm(drift) <= tolerance
-            if held or correction == _CORRECTIONS:
-                break
-            normals = space.gradients(trial, embedding.derivative(reached))
-            trial = trial - _shortest_move(space, normals, drift)
+        trial, reached, miss = steer(space, embedding, trial, anchor, tolerance, _CORRECTIONS)
         gain = weights @ (squared - reached)
-        if held and gain > 0:
+        if miss <= tolerance and gain > 0:
             point, squared = trial, reached
         else:
-            rate /= 2
-        if held and abs(gain) < 1e-3 * (weights @ squared):
+            share /= 2
+        if miss <= tolerance and abs(gain) < 1e-3 * (weights @ squared):
             break
-    return restore(point)
+    return point
+
+
+def steer(
+    space: Space,
+    embedding: Embedding,
+    point: Array,
+    goal: Array,
+    tolerance: float,
+    steps: int = _APPROACHES,
+) -> tuple[Array, Array, float]:
+    """Bring a point's coordinates to `goal` by damped Newton steps, each as short as can be.
+
+    Returns the point, its squared distances, and how far its coordinates still are from `goal`.
+    """
+    squared = space.squared_distances(point)
+    drift, move = embedding.extend(squared) - goal, None
+    for _ in range(steps):
+        if np.linalg.norm(drift) <= tolerance:
+            break
+        if move is None:
+            normals = space.gradients(point, embedding.derivative(squared))
+            move = _shortest_move(space, normals, drift)
+            # The coordinates level off, so their slope says nothing beyond the nearest samples.
+            length = np.sqrt(abs(space.inner(move[None], move[None])[0, 0]))
+            move = move * (embedding.bandwidth / max(length, embedding.bandwidth))
+        reached = space.squared_distances(point - move)
+        left = embedding.extend(reached) - goal
+        if np.linalg.norm(left) < np.linalg.norm(drift):
+            point, squared, drift, move = point - move, reached, left, None
+        else:
+            move = move / 2
+    return point, squared, float(np.linalg.norm(drift))
 
 
 def _shortest_move(space: Space, normals: Array, change: Array) -> Array:
@@ -51,6 +80,7 @@ def _shortest_move(space: Space, normals: Array, change: Array) -> Array:
 
     `normals` are the coordinates' gradients; directions in which they vanish are dropped.
     """
-    gram = space.inner(normals, normals)
-    shares = np.linalg.lstsq(gram + 1e-30 * np.eye(len(gram)), change, rcond=1e-8)[0]
+    strengths, axes = np.linalg.eigh(space.inner(normals, normals))
+    kept = strengths > max(_WEAKEST * strengths.max(initial=0), 1e-200)
+    shares = axes[:, kept] @ (change @ axes[:, kept] / strengths[kept])
     return np.tensordot(shares, normals, 1)

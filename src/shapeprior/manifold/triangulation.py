@@ -10,6 +10,10 @@ import numpy as np
 
 from shapeprior.grid.geometry import Array
 
+_Frames = tuple[Array, Array, Array]  # faces' corners, edges and inverted edges
+
+_MOST_DIMENSIONS = 5  # further coordinates are left out, as simplices multiply with each one
+
 
 @dataclass(frozen=True, eq=False)
 class Triangulation:
@@ -21,6 +25,7 @@ class Triangulation:
     @classmethod
     def of(cls, points: Array) -> Triangulation:
         """Triangulate points; duplicates count once, and a flat set is cut in its own plane."""
+        points = np.ascontiguousarray(points[:, :_MOST_DIMENSIONS])
         centred = points - points.mean(axis=0)
         _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
         flat = centred @ axes[spreads > 1e-7 * spreads.max(initial=0)].T
@@ -42,28 +47,54 @@ class Triangulation:
 
         Outside the hull they are those of the hull's nearest point.
         """
-        weights, nearest = np.zeros(len(self.points)), np.inf
-        for corners, edges, inverses in self._faces:
-            offsets = point - self.points[corners[:, 0]]
-            shares = np.einsum("fm,fme->fe", offsets, inverses)
-            misses = np.square(offsets - np.einsum("fe,fem->fm", shares, edges)).sum(axis=1)
-            shares = np.column_stack([1 - shares.sum(axis=1), shares])
-            misses[shares.min(axis=1) < -1e-9] = np.inf
-            best = misses.argmin()
-            if misses[best] < nearest:
-                nearest = misses[best]
-                weights[:] = 0
-                weights[corners[best]] = np.maximum(shares[best], 0)
+        point = point[:_MOST_DIMENSIONS]
+        low, high = self._boxes
+        around = np.arange(len(self.simplices))
+        for axis, value in enumerate(point):
+            around = around[(low[axis, around] <= value) & (value <= high[axis, around])]
+        best = self._nearest(self._frames(self.simplices[around]), point)
+        if not best[0] <= 1e-20 * (point @ point):
+            best = min(best, *(self._nearest(f, point) for f in self._hull), key=lambda b: b[0])
+        weights = np.zeros(len(self.points))
+        weights[best[1]] = np.maximum(best[2], 0)
         return weights / weights.sum()
 
+    def edges(self) -> Array:
+        """Return each pair of Delaunay neighbours in both orders, sorted, shape (e, 2)."""
+        pairs = list(itertools.permutations(range(self.simplices.shape[1]), 2))
+        return np.unique(self.simplices[:, np.array(pairs, int)].reshape(-1, 2), axis=0)
+
+    def _nearest(self, frames: _Frames, point: Array) -> tuple[float, Array, Array]:
+        """Return the squared miss, corners and weights of the nearest face that `point` is over."""
+        corners, edges, inverses = frames
+        if not len(corners):
+            return np.inf, corners, corners
+        offsets = point - self.points[corners[:, 0]]
+        shares = np.einsum("fm,fme->fe", offsets, inverses)
+        misses = np.square(offsets - np.einsum("fe,fem->fm", shares, edges)).sum(axis=1)
+        shares = np.column_stack([1 - shares.sum(axis=1), shares])
+        misses[shares.min(axis=1) < -1e-9] = np.inf
+        best = misses.argmin()
+        return misses[best], corners[best], shares[best]
+
+    def _frames(self, corners: Array) -> _Frames:
+        edges = self.points[corners[:, 1:]] - self.points[corners[:, :1]]
+        return corners, edges, np.linalg.pinv(edges)
+
     @cached_property
-    def _faces(self) -> list[tuple[Array, Array, Array]]:
-        """Corners, edges and inverted edges of the simplices, then of the hull's faces by size."""
+    def _boxes(self) -> tuple[Array, Array]:
+        corners = self.points.T[:, self.simplices]
+        return corners.min(axis=2), corners.max(axis=2)
+
+    @cached_property
+    def _hull(self) -> list[_Frames]:
+        """The hull's faces by size. A flat set's simplices are part of its hull."""
         groups = [self.simplices]
         while (size := groups[-1].shape[1] - 1) > 0:
             choices = list(itertools.combinations(range(size + 1), size))
             faces = np.sort(groups[-1][:, choices].reshape(-1, size), axis=1)
-            faces, uses = np.unique(faces, axis=0, return_counts=True)
-            groups.append(faces[uses == 1] if len(groups) == 1 else faces)
-        edges = [self.points[group[:, 1:]] - self.points[group[:, :1]] for group in groups]
-        return [(g, e, np.linalg.pinv(e)) for g, e in zip(groups, edges, strict=True)]
+            faces = faces[np.lexsort(faces.T)]
+            changes = np.r_[True, (faces[1:] != faces[:-1]).any(axis=1), True]
+            groups.append(faces[changes[:-1] & changes[1:] if len(groups) == 1 else changes[:-1]])
+        solid = self.simplices.shape[1] > max(self.points.shape[1], 1)
+        return [self._frames(group) for group in groups[solid:]]

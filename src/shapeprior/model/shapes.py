@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
-from shapeprior.shape.alignment import crop_to_object
+from shapeprior.shape.borders import whole_objects
 from shapeprior.shape.prior import ShapePrior
+from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 
 _CRUMB = 0.02  # share of an object below which a piece is no part of its structure
 
@@ -21,23 +23,45 @@ class LabelShape:
     """The `prior` of the label `value`.
 
     `examples` numbers, from 1, those that have the label. They show it in at most `pieces` parts.
+    `middles` (n, d) and `diagonals` (n,) are those of their images, in physical units.
     """
 
     value: int
     prior: ShapePrior
     examples: tuple[int, ...]
     pieces: int
+    middles: Array
+    diagonals: Array
 
     @classmethod
-    def learn(cls, value: int, masks: Sequence[Image]) -> LabelShape:
-        objects = {
-            number: crop_to_object(mask.with_array(inside))
-            for number, mask in enumerate(masks, 1)
-            if (inside := mask.array == value).any()
-        }
+    def learn(
+        cls,
+        value: int,
+        masks: Sequence[Image],
+        settings: PriorSettings = DEFAULT_PRIOR,
+        groups: Sequence[str] | None = None,
+    ) -> LabelShape:
+        """Learn from the `masks` that have the label; `groups` names the class of every mask."""
+        objects = whole_objects(masks, value)
+        if groups is not None:
+            if len(groups) != len(masks):
+                raise InputError(
+                    f"There are {len(groups)} groups for {len(masks)} examples. Give one each."
+                )
+            own = [groups[index] for index in objects]
+            # A label that only one of several groups has leaves nothing to separate.
+            groups = None if len(set(own)) == 1 < len(set(groups)) else own
         sizes = [pieces_of(item.array)[1] for item in objects.values()]
         pieces = np.quantile([(s > _CRUMB * s.sum()).sum() for s in sizes], 0.9, method="lower")
-        return cls(value, ShapePrior.learn(list(objects.values())), tuple(objects), int(pieces))
+        grids = [masks[index].grid for index in objects]
+        return cls(
+            value,
+            ShapePrior.learn(list(objects.values()), settings, groups),
+            tuple(index + 1 for index in objects),
+            int(pieces),
+            np.array([grid.centre for grid in grids]),
+            np.array([np.linalg.norm(grid.spacing * grid.shape) for grid in grids]),
+        )
 
 
 def pieces_of(inside: Array) -> tuple[Array, Array]:

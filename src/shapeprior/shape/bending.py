@@ -18,6 +18,8 @@ _SWELL = 0.03
 _NOISE = 0.02
 _CORRELATION_LENGTH = 0.6
 _NEAR = 0.2
+_LOOSE = 0.08  # the noise of a robust bend
+_STRAY = 2.0  # in median gaps; a robust bend starts to let go there
 
 _ROUNDS = 3
 _OUTLINE_POINTS = {2: 130, 3: 240}
@@ -31,6 +33,16 @@ def complete(shapes: Placement, outline: Outline, radius: float, places: Array) 
     `places` (q, d) and the object's `radius` are physical.
     """
     outline = _nearest_part(outline, places, radius)
+    return _mean_keeping_volume(*bent(shapes, outline, radius, places))
+
+
+def bent(
+    shapes: Placement, outline: Outline, radius: float, places: Array, robust: bool = False
+) -> tuple[Array, Array]:
+    """Return the signed distances (k, q) of the shapes bent onto the outline, and their shares.
+
+    A `robust` bend follows the outline loosely, and lets go where it strays from all shapes.
+    """
     points, normals = outline.points.astype(np.float32), outline.normals.astype(np.float32)
     count, ndim = len(shapes.chosen), points.shape[1]
     correlation = _correlation(points, points, radius)
@@ -44,6 +56,11 @@ def complete(shapes: Placement, outline: Outline, radius: float, places: Array) 
     advances = np.zeros((count, len(points)))
     for _ in range(_ROUNDS):
         gaps, facing = shapes.gaps(points + shifts, normals, 0.02 * radius)
+        if robust:
+            strays = np.quantile(np.abs(gaps), 0.3, axis=0)
+            strays /= _STRAY * np.median(strays) + shapes.frame.spacing[0] * shapes.scales[0] / 4
+            noise = np.diag((_LOOSE * (1 + strays**2) / outline.trust) ** 2).astype(float)
+            factor = cho_factor(bending + swelling + noise, check_finite=False)
         # Beyond a thin part the slope is reversed, and the way to the part is outwards.
         gaps = np.where((gaps > 0) & (facing < 0), gaps * facing, gaps)
         loads = cho_solve(factor, (advances - gaps).T, check_finite=False)
@@ -56,7 +73,7 @@ def complete(shapes: Placement, outline: Outline, radius: float, places: Array) 
 
     # Swelling alone takes up what is left, more tightly, so that the outlines join.
     gaps = shapes.distances(points + shifts)
-    factor = cho_factor(swelling + noise / 4, check_finite=False)
+    factor = cho_factor(swelling + noise / (1 if robust else 4), check_finite=False)
     pressures = cho_solve(factor, -gaps.T, check_finite=False)
     pressure = (_SWELL**2 * pressures @ shares).astype(np.float32)
 
@@ -65,8 +82,8 @@ def complete(shapes: Placement, outline: Outline, radius: float, places: Array) 
     fields = _correlation(nodes, points, radius) @ np.column_stack([forces, pressure])
     fields = sample(fields.reshape(*lattice.shape, -1), lattice.to_index(places))
     shifts = fields[:, :-1].reshape(-1, count, ndim).swapaxes(0, 1)
-    bent = shapes.distances(places.astype(np.float32) + shifts)
-    return _mean_keeping_volume(bent + (fields[:, -1] + pressure.sum()), shares)
+    maps = shapes.distances(places.astype(np.float32) + shifts)
+    return maps + (fields[:, -1] + pressure.sum()), shares
 
 
 def _mean_keeping_volume(maps: Array, shares: Array) -> Array:

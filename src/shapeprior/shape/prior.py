@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
+from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import resample
-from shapeprior.manifold.diffusion import Embedding, neighbour_gaps
-from shapeprior.manifold.space import VectorSpace
+from shapeprior.manifold.diffusion import Embedding
+from shapeprior.manifold.graph import neighbour_gaps
+from shapeprior.manifold.manifold import Manifold
 from shapeprior.manifold.triangulation import Triangulation
-from shapeprior.shape.alignment import align, centre_and_covariance, crop_to_object
+from shapeprior.shape.alignment import align, centre_and_covariance, crop_to_object, turn_angle
 from shapeprior.shape.distance import redistance, signed_distance
+from shapeprior.shape.linear import Modes
+from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 from shapeprior.shape.spaces import shape_space
 from shapeprior.shape.tracker import Tracker
 
 _FRAME_SAMPLES = {2: 14_000, 3: 70_000}
+_ALL_SAMPLES = 24_000_000  # of all maps together, which each step reads once
 _MARGIN = 0.3  # room around the examples for an unusual shape, in radii
+_MOST_LINKED = 128  # examples in a full graph; a step's cost grows with their cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,30 +39,35 @@ class ShapePrior:
         Isotropic grid around the object's centroid, in the examples' typical physical units.
     maps
         The examples' signed distance maps on `frame`, (n, *frame.shape).
-    rotations
-        Each example's rotation from the frame to its own physical space, (n, d, d).
+    positions, scales, rotations
+        Each example's pose, from the frame to its own physical space: (n, d), (n,), (n, d, d).
     radius
         Root mean square distance from the centroid over a typical example.
-    distance
-        Name of the distance between shapes.
+    between
+        Squared distances between the maps, (n, n).
     """
 
+    settings: PriorSettings
     frame: Grid
     maps: Array
+    positions: Array
+    scales: Array
     rotations: Array
     radius: float
-    distance: str
+    between: Array
     embedding: Embedding
     triangulation: Triangulation
 
     @classmethod
     def learn(
-        cls, masks: Sequence[Image], distance: str = "sobolev", dimension: int | None = None
+        cls,
+        masks: Sequence[Image],
+        settings: PriorSettings = DEFAULT_PRIOR,
+        groups: Sequence[str] | None = None,
     ) -> ShapePrior:
         """Learn from boolean masks, each on its own grid.
 
-        `distance` is "l2" or "sobolev". Without `dimension`, the spectrum settles the number
-        of coordinates.
+        `groups` names each mask's class, for an embedding that sets the classes apart.
         """
         poses = align(masks)
         objects = [crop_to_object(mask) for mask in masks]
@@ -66,12 +77,25 @@ class ShapePrior:
         frame = _frame_around(objects, grids, _MARGIN * radius)
         maps = np.empty((len(masks), *frame.shape), np.float32)
         for row, item, grid in zip(maps, objects, grids, strict=True):
-            phi = resample(signed_distance(item.array, grid.spacing), grid, frame, fill=radius)
-            row[:] = redistance(phi, frame.spacing)
-        embedding = Embedding.fit(shape_space(distance, maps, frame).pairwise(), dimension)
-        rotations = np.array([pose.rotation for pose in poses])
-        triangulation = Triangulation.of(embedding.coordinates)
-        return cls(frame, maps, rotations, radius, distance, embedding, triangulation)
+            row[:] = _on_frame(item.array, grid, frame)
+
+        if settings.graph == "auto" and not settings.radius and len(maps) > _MOST_LINKED:
+            settings = replace(settings, graph="knn")
+        between = shape_space(settings.distance, maps, frame).pairwise()
+        embedding = Embedding.fit(between, settings, groups)
+        prior = cls(
+            settings,
+            frame,
+            maps,
+            np.array([pose.position for pose in poses]),
+            np.array([pose.scale for pose in poses]),
+            np.array([pose.rotation for pose in poses]),
+            radius,
+            between,
+            embedding,
+            Triangulation.of(embedding.extend(between)),
+        )
+        return prior._denoised() if settings.denoise else prior
 
     def track(self, grid: Grid, trust: Array | None = None) -> Tracker:
         """Return a tracker for one contour on `grid`.
@@ -80,19 +104,81 @@ class ShapePrior:
         """
         return Tracker(self, grid, trust)
 
+    def pose_of(self, example: int) -> Pose:
+        return Pose(self.positions[example], float(self.scales[example]), self.rotations[example])
+
+    def map_of(self, mask: Image, pose: Pose) -> Array:
+        """Return the distance map on the frame of a boolean mask that lies at `pose`."""
+        item = crop_to_object(mask)
+        return _on_frame(item.array, item.grid.moved(pose.inverse().matrix), self.frame)
+
+    def pulled(self, shape: Array, squared: Array, weights: Array) -> Array:
+        """Return the map that this kind of prior pulls the map `shape` towards.
+
+        `squared` holds its squared distances to the examples and `weights` its barycentric ones.
+        """
+        if self.settings.prior == "pca":
+            return self._modes.project(shape)
+        if self.settings.prior == "mean":
+            return self.manifold.space.combine(weights)
+        return self.manifold.attracted(shape, squared, weights)
+
+    def representatives(self, count: int) -> Array:
+        """Return up to `count` examples, chosen one by one to be near as many others as can be."""
+        distances = np.sqrt(self.between[:, :: len(self.between) // 250 + 1])
+        nearest = np.full(distances.shape[1], np.inf)
+        chosen: list[int] = []
+        for _ in range(min(count, len(distances))):
+            costs = np.minimum(distances, nearest).sum(axis=1)
+            costs[chosen] = np.inf
+            chosen.append(int(costs.argmin()))
+            nearest = np.minimum(nearest, distances[chosen[-1]])
+        return np.array(chosen)
+
     @cached_property
-    def space(self) -> VectorSpace:
-        return shape_space(self.distance, self.maps, self.frame)
+    def manifold(self) -> Manifold:
+        space = shape_space(self.settings.distance, self.maps, self.frame, self.between)
+        return Manifold(space, self.embedding, self.triangulation)
 
     @cached_property
     def mean_map(self) -> Array:
         return self.maps.mean(axis=0)
 
     @cached_property
+    def landmarks(self) -> Array:
+        """The examples that a search starts from: all, unless there are very many."""
+        count = len(self.maps)
+        return np.arange(count) if count <= _MOST_LINKED else self.representatives(48)
+
+    @cached_property
+    def usual_turn(self) -> float:
+        """Root mean square angle of the examples' rotations, in radians."""
+        return float(np.sqrt(np.mean(turn_angle(self.rotations) ** 2)))
+
+    @cached_property
     def typical_gap(self) -> float:
-        """Median distance from an example to the nearest other, and at least half a cell."""
-        gaps = neighbour_gaps(self.space.pairwise())
-        return float(max(np.median(gaps) if len(gaps) else 0, self.frame.spacing[0] / 2))
+        """Median distance from an example to the nearest other, and at least that of a shift of
+        the outline by half a cell."""
+        gaps = neighbour_gaps(np.sort(self.between, axis=1))
+        first = shape_space(self.settings.distance, self.maps[:1], self.frame)
+        least = first.squared_distances(self.maps[0] + float(self.frame.spacing[0]) / 2)[0] ** 0.5
+        return float(max(np.median(gaps) if len(gaps) else 0, least))
+
+    @cached_property
+    def _modes(self) -> Modes:
+        return Modes.of(self.maps, self.settings.dimension)
+
+    def _denoised(self) -> ShapePrior:
+        moved = self.manifold.denoised(self.settings.denoise)
+        maps = np.array([redistance(phi, self.frame.spacing) for phi in moved])
+        between = shape_space(self.settings.distance, maps, self.frame).pairwise()
+        triangulation = Triangulation.of(self.embedding.extend(between))
+        return replace(self, maps=maps, between=between, triangulation=triangulation)
+
+
+def _on_frame(inside: Array, grid: Grid, frame: Grid) -> Array:
+    phi = resample(signed_distance(inside, grid.spacing), grid, frame, fill=frame.spacing[0])
+    return redistance(phi, frame.spacing)
 
 
 def _frame_around(objects: list[Image], grids: list[Grid], margin: float) -> Grid:
@@ -103,5 +189,6 @@ def _frame_around(objects: list[Image], grids: list[Grid], margin: float) -> Gri
         reach = margin + grid.spacing.max()
         ends += [points.min(axis=0) - reach, points.max(axis=0) + reach]
     ndim = grids[0].ndim
-    affordable = (np.ptp(ends, axis=0).prod() / _FRAME_SAMPLES[ndim]) ** (1 / ndim)
+    budget = min(_FRAME_SAMPLES[ndim], _ALL_SAMPLES / len(objects))
+    affordable = (np.ptp(ends, axis=0).prod() / budget) ** (1 / ndim)
     return Grid.covering(ends, max(affordable, np.median([grid.spacing.min() for grid in grids])))

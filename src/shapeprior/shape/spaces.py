@@ -1,12 +1,15 @@
 """Distances between shapes, each shape being a signed distance map on one common grid."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid
-from shapeprior.manifold.space import VectorSpace
+from shapeprior.manifold.space import Space, VectorSpace, as_rows
+
+_POWER = 32  # of the mean that stands for the Hausdorff distance's maximum
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +38,88 @@ class SobolevSpace(L2Space):
         return super().metric(result)
 
 
-def shape_space(distance: str, maps: Array, grid: Grid) -> VectorSpace:
+@dataclass(frozen=True, eq=False)
+class _CurvedSpace(Space):
+    """A distance that comes from no inner product; its gradients are those of plain L2."""
+
+    grid: Grid
+
+    def metric(self, directions: Array) -> Array:
+        return directions / self.grid.size
+
+    def gradients(self, point: Array, weights: Array) -> Array:
+        slopes = self._slopes(point.ravel())
+        return (weights.astype(slopes.dtype) @ slopes).reshape(len(weights), *point.shape)
+
+    @abstractmethod
+    def _slopes(self, point: Array) -> Array:
+        """Return the gradient of the squared distance to each sample, (n, point.size)."""
+
+
+@dataclass(frozen=True, eq=False)
+class OverlapSpace(_CurvedSpace):
+    """Half the area of the symmetric difference, over the side of the frame (its face in 3D).
+
+    The smooth form is ½ ∫ (H(φ) - H(ψ))², with a step H that is about a cell wide.
+    """
+
+    def squared_distances(self, point: Array) -> Array:
+        return (self._unit * self._silhouettes.squared_distances(self._step(point))) ** 2
+
+    def _measure_pairs(self) -> Array:
+        return (self._unit * self._silhouettes.pairwise()) ** 2
+
+    def _slopes(self, point: Array) -> Array:
+        differences = self._step(point) - as_rows(self._silhouettes.samples)
+        distances = self._unit * np.vecdot(differences, differences)
+        width = float(self.grid.spacing.min())
+        step_slope = -0.5 * width**2 / (point**2 + width**2) ** 1.5
+        return differences * distances[:, None] * (4 * self._unit * point.size * step_slope)
+
+    def _step(self, maps: Array) -> Array:
+        return 0.5 - 0.5 * maps / np.sqrt(maps**2 + float(self.grid.spacing.min()) ** 2)
+
+    @cached_property
+    def _silhouettes(self) -> VectorSpace:
+        return VectorSpace(self._step(self.samples))
+
+    @cached_property
+    def _unit(self) -> float:
+        return _side(self.grid) / self.grid.size / 2
+
+
+@dataclass(frozen=True, eq=False)
+class HausdorffSpace(_CurvedSpace):
+    """The largest difference between the maps, which is the shapes' Hausdorff distance or that
+    of their complements. The smooth form is a power mean."""
+
+    def squared_distances(self, point: Array) -> Array:
+        return self._means(point.ravel())[0].astype(float) ** 2
+
+    def _slopes(self, point: Array) -> Array:
+        distances, differences, powers = self._means(point)
+        scales = 2 * distances**2 / powers.mean(axis=1)
+        return scales[:, None] * powers / np.where(differences == 0, np.inf, differences)
+
+    def _means(self, point: Array) -> tuple[Array, Array, Array]:
+        """Return the distances (n,), the maps' differences, and their powers up to a factor."""
+        differences = point.astype(self.samples.dtype) - as_rows(self.samples)
+        powers = np.abs(differences)
+        largest = powers.max(axis=1)
+        powers /= np.where(largest > 0, largest, 1)[:, None]
+        np.maximum(powers, 0.1, out=powers)  # smaller powers are slow subnormal numbers
+        for _ in range(_POWER.bit_length() - 1):
+            np.square(powers, out=powers)
+        return largest * powers.mean(axis=1) ** (1 / _POWER), differences, powers
+
+
+def shape_space(distance: str, maps: Array, grid: Grid, known: Array | None = None) -> Space:
     """Return the space of `maps` (n, *grid.shape) under the distance of that name."""
-    if distance == "l2":
-        return L2Space(maps, grid)
     if distance == "sobolev":
-        return SobolevSpace(maps, grid, 0.1 * (grid.size * grid.cell_volume) ** (1 / grid.ndim))
-    raise InputError(f"There is no shape distance '{distance}'. Choose 'l2' or 'sobolev'.")
+        return SobolevSpace(maps, grid, 0.1 * _side(grid), known=known)
+    kind = {"l2": L2Space, "overlap": OverlapSpace, "hausdorff": HausdorffSpace}[distance]
+    return kind(maps, grid, known=known)
+
+
+def _side(grid: Grid) -> float:
+    return float((grid.size * grid.cell_volume) ** (1 / grid.ndim))

@@ -12,9 +12,8 @@ from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import in_view, resample, sample
-from shapeprior.manifold.attraction import attract
-from shapeprior.shape.alignment import centre_and_covariance, turn_angle
-from shapeprior.shape.bending import complete
+from shapeprior.shape.alignment import centre_and_covariance
+from shapeprior.shape.bending import bent, complete
 from shapeprior.shape.distance import redistance
 from shapeprior.shape.fitting import Placement
 from shapeprior.shape.outline import TRUSTED, Outline
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from shapeprior.shape.prior import ShapePrior
 
 _FUSED = 8  # examples that take part in a completion
+_RIVALS = 64
 _FEWEST_POINTS = 8
 _POSE_POINTS = {2: 100, 3: 200}
 
@@ -86,9 +86,36 @@ class Tracker:
         pulled = self._attract(shape)
         target = pulled * np.float32(self.pose.scale)
         cover = (1 - trust) * in_view(self.grid, frame)
-        if cover.max() > 0.1:
+        if self.prior.settings.bending and cover.max() > 0.1:
             self._complete(target, self._with_examples(pulled, placed), outline, cover)
         return resample(redistance(target, frame.spacing), frame, self.grid)
+
+    def expected(self, phi: Array, robust: bool) -> tuple[Array, Array] | None:
+        """Return the signed distance that the examples expect on the grid, and its spread.
+
+        They are bent onto the trusted outline of `phi`: if `robust`, only where they can explain
+        it. With no trusted outline the result is None.
+        """
+        phi = self._on_grid(phi)
+        outline = Outline.of(phi, self.grid, self.trust)
+        if len(outline) < _FEWEST_POINTS:
+            return None
+        visible = (phi < 0) & (self.trust >= TRUSTED)
+        centre, covariance = centre_and_covariance(visible, self.grid)
+        radius = float(np.sqrt(np.trace(covariance)))
+        placed, shares = self._place_examples(outline[: _POSE_POINTS[phi.ndim]], centre, radius)
+        pose = placed.mean_pose(shares)
+        frame = self.prior.frame.moved(pose.matrix)
+        radius = self.prior.radius * pose.scale
+        maps = self.prior.maps[placed.chosen] * np.float32(pose.scale)
+        where = np.nonzero(maps.min(axis=0) < 0.3 * radius)
+        places = frame.to_physical(np.transpose(where))
+        outline = outline[: 2 * _POSE_POINTS[phi.ndim]]
+        maps[(slice(None), *where)], shares = bent(placed, outline, radius, places, robust)
+        votes = (np.maximum(shares, 0) / np.maximum(shares, 0).sum()).astype(np.float32)
+        fields = np.stack([np.tensordot(votes, maps, 1), maps.std(axis=0)], axis=-1)
+        fields = resample(fields, frame, self.grid)
+        return fields[..., 0], fields[..., 1]
 
     def _forget(self) -> None:
         self.pose = Pose.at(self.grid.centre)
@@ -118,29 +145,41 @@ class Tracker:
     ) -> tuple[Placement, Array]:
         """Return the examples that follow the outline best, each at its pose, and their shares."""
         prior = self.prior
-        turn = float(np.sqrt(np.mean(turn_angle(prior.rotations) ** 2))) + 0.1
+        turn = prior.usual_turn + 0.1
         scale, extent = radius / prior.radius, np.append(centre, radius)
-        everyone, sparse = np.arange(len(prior.maps)), outline[: max(len(outline) // 2, 8)]
+        everyone, sparse = prior.landmarks, outline[: max(len(outline) // 2, 8)]
         if self._placed is None or np.linalg.norm(extent - self._extent) > 0.2 * radius:
-            poses = [Pose(centre, scale, rotation) for rotation in prior.rotations]
+            poses = [Pose(centre, scale, rotation) for rotation in prior.rotations[everyone]]
             starts = Placement.at(prior.mean_map[None], prior.frame, 0 * everyone, poses)
             start = poses[starts.misfits(outline, radius).argmin()]
             placed = Placement.at(prior.maps, prior.frame, everyone, [start])
             placed = placed.fitted(sparse, prior.radius, scale, turn, steps=4)
             placed = placed[placed.misfits(outline, radius).argsort()[: 3 * _FUSED]]
+            if len(everyone) < len(prior.maps):
+                placed = self._with_rivals(placed[np.arange(_FUSED)], sparse, radius, 2 * _FUSED)
         else:
             # The contour has moved a little, so other examples get a chance against the last ones.
-            rivals = Placement.at(prior.maps, prior.frame, everyone, [self.pose])
-            ranking = rivals.misfits(sparse, radius).argsort()
-            placed = self._placed.joined(
-                rivals[ranking[~np.isin(ranking, self._placed.chosen)][:4]]
-            )
+            placed = self._with_rivals(self._placed, sparse, radius, 4)
         placed = placed.fitted(outline, prior.radius, scale, turn, steps=3)
         misfits = placed.misfits(outline, radius) + 1e-6
         best = misfits.argsort()[:_FUSED]
         shares = (misfits.min() / misfits[best]) ** 4
         self._placed, self._extent = placed[best], extent
         return self._placed, shares / shares.sum()
+
+    def _with_rivals(
+        self, placed: Placement, outline: Outline, radius: float, count: int
+    ) -> Placement:
+        """Add the `count` best-fitting among the examples that resemble those `placed`."""
+        prior = self.prior
+        kin = prior.between[placed.chosen].min(axis=0)
+        kin[placed.chosen] = np.inf
+        others = kin.argsort()[: min(_RIVALS, len(kin) - len(placed.chosen))]
+        if not len(others):
+            return placed
+        pose = placed.mean_pose(np.full(len(placed.chosen), 1 / len(placed.chosen)))
+        rivals = Placement.at(prior.maps, prior.frame, others, [pose])
+        return placed.joined(rivals[rivals.misfits(outline, radius).argsort()[:count]])
 
     def _pose_by_moments(
         self, guess: Array, fitted: Pose, volume: float, centre: Array, radius: float, beyond: float
@@ -163,13 +202,13 @@ class Tracker:
     def _attract(self, shape: Array) -> Array:
         """Embed a map on the prior's frame, and return it attracted to its neighbours."""
         prior = self.prior
-        squared = prior.space.squared_distances(shape)
+        squared = prior.manifold.space.squared_distances(shape)
         self.coordinates = prior.embedding.extend(squared)
         weights = prior.triangulation.weights(self.coordinates)
         corners = np.flatnonzero(weights)
         self.neighbours = corners[squared[corners].argsort()]
         self.novelty = float(np.sqrt(squared.min())) / prior.typical_gap
-        return attract(prior.space, prior.embedding, shape, weights)
+        return prior.pulled(shape, squared, weights)
 
     def _with_examples(self, pulled: Array, placed: Placement) -> Placement:
         """Return the attracted shape at the common pose, followed by the placed examples."""
