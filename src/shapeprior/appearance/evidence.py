@@ -1,6 +1,10 @@
 """What the pixels say about the object."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +22,7 @@ class Evidence:
     labels: Array
     covered: Array
 
-    @property
+    @cached_property
     def anything(self) -> Array:
         """The chance of any label, shape (*shape)."""
         return self.labels @ np.ones(self.labels.shape[-1], np.float32)
@@ -31,5 +35,21 @@ class Evidence:
                 np.maximum(rival, self.labels[..., other], out=rival)
         return np.log((self.labels[..., index] + 1e-4) / (rival + 1e-4))
 
-    def cropped(self, box: tuple[slice, ...]) -> "Evidence":
+    def cropped(self, box: tuple[slice, ...]) -> Evidence:
         return Evidence(self.labels[box], self.covered[box])
+
+    def within(self, visible: Array) -> Evidence:
+        """Return the evidence with no label beyond the boolean map `visible`."""
+        return Evidence(self.labels * visible[..., None], self.covered)
+
+    @classmethod
+    def mean(cls, opinions: Sequence[Evidence]) -> Evidence:
+        if len(opinions) == 1:
+            return opinions[0]
+        labels, covered = [o.labels for o in opinions], [o.covered for o in opinions]
+        return cls(np.mean(labels, axis=0), np.mean(covered, axis=0))
+
+
+def soft_dice(chance: Array, inside: Array) -> float:
+    """Return the Dice to expect of the boolean map `inside` if `chance` is true; 0 if empty."""
+    return float(2 * chance[inside].sum() / (chance.sum() + np.count_nonzero(inside) + 1e-9))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
 from shapeprior.appearance.covers import add_cover
-from shapeprior.grid.geometry import Array, Grid, homogeneous
+from shapeprior.grid.geometry import Array, Grid, homogeneous, transform_points
 from shapeprior.grid.pose import rotation_matrix
-from shapeprior.grid.sampling import resample
+from shapeprior.grid.sampling import resample, sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,25 @@ class View:
     covered: Array
     size: float
 
-    def on(self, grid: Grid) -> View:
-        """Return the example resampled onto another grid, without covers."""
-        values, labels = (resample(a, self.grid, grid) for a in (self.values, self.labels))
-        seen = resample(self.seen, self.grid, grid, fill=0)
+    @cached_property
+    def anything(self) -> Array:
+        """The share of each pixel that any label takes, shape (*shape)."""
+        return self.labels @ np.ones(self.labels.shape[-1], np.float32)
+
+    def on(self, grid: Grid, displacement: Array | None = None) -> View:
+        """Return the example resampled onto another grid, without covers.
+
+        `displacement` (*grid.shape, d) moves the points that are read, in samples of `grid`.
+        """
+        if displacement is None:
+            values, labels = (resample(a, self.grid, grid) for a in (self.values, self.labels))
+            seen = resample(self.seen, self.grid, grid, fill=0)
+        else:
+            matrix = np.linalg.solve(self.grid.affine, grid.affine).astype(np.float32)
+            moved = displacement + np.moveaxis(np.indices(grid.shape, np.float32), 0, -1)
+            indices = transform_points(matrix, moved.reshape(-1, grid.ndim)).reshape(moved.shape)
+            values, labels = sample(self.values, indices), sample(self.labels, indices)
+            seen = sample(self.seen, indices, fill=0)
         return View(grid, values, labels, seen, np.zeros_like(seen), self.size)
 
     def relit(self, strength: float, rng: Generator) -> View:
@@ -44,7 +60,7 @@ class View:
 
     def with_cover(self, other: View, rng: Generator) -> View:
         """Return the view with a random cover, which may take its texture from `other`."""
-        values, inside = self.values.copy(), self.labels.sum(axis=-1) > 0.5
+        values, inside = self.values.copy(), self.anything > 0.5
         covered = add_cover(values, inside, self.grid.spacing, self.size, other.values, rng)
         return replace(self, values=values, covered=np.maximum(self.covered, covered))
 

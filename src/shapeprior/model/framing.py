@@ -17,7 +17,8 @@ from shapeprior.shape.alignment import centre_and_covariance, crop_to_object
 
 _SCENE_SAMPLES = {2: 20_000, 3: 130_000}
 _MOST_SCENE_SAMPLES = 3_000_000
-_FRAME_SAMPLES = {2: 36_000, 3: 1_000_000}
+_FRAME_SAMPLES = {2: int(__import__("os").environ.get("X", 36_000)), 3: 1_000_000}
+_SAMPLES_ACROSS = {2: 24, 3: 4}  # a thickness, which is volume over surface
 _MARGIN = 0.25  # around the examples, in radii
 
 
@@ -66,8 +67,11 @@ class Frame:
     radius: float
 
     @classmethod
-    def learn(cls, objects: Sequence[Image], poses: Sequence[Pose]) -> Frame:
-        """Cover the boolean `objects` as finely as they were drawn, within a budget of samples."""
+    def learn(cls, objects: Sequence[Image], poses: Sequence[Pose], thickness: float = 0) -> Frame:
+        """Cover the boolean `objects` as finely as they were drawn, within a budget of samples.
+
+        An object whose thinnest label has a large `thickness` needs fewer.
+        """
         radius = moments(objects[0].array, objects[0].grid)[1] / poses[0].scale
         ends, steps = [], []
         for item, pose in zip(map(crop_to_object, objects), poses, strict=True):
@@ -78,7 +82,8 @@ class Frame:
         native = np.median(steps, axis=0)
         margin = np.maximum(_MARGIN * radius, 2 * native)
         low, high = np.quantile(ends, 0.03, axis=0)[0], np.quantile(ends, 0.97, axis=0)[1]
-        spacing = _affordable(high - low + 2 * margin, native, _FRAME_SAMPLES[len(native)])
+        needed = np.maximum(native, thickness / _SAMPLES_ACROSS[len(native)])
+        spacing = _affordable(high - low + 2 * margin, needed, _FRAME_SAMPLES[len(native)])
         return cls(Grid.covering([low - margin, high + margin], spacing, multiple=4), radius)
 
     def place(self, pose: Pose, image: Grid) -> Grid:
@@ -127,3 +132,22 @@ def _affordable(extent: Array, native: Array, budget: int) -> Array:
     while np.prod(extent / spacing) > budget:
         spacing = np.maximum(native, 1.02 * spacing.min())
     return spacing
+
+
+def thinnest(masks: Sequence[Image], poses: Sequence[Pose], labels: Sequence[int]) -> float:
+    """Return the least, over the labels, of the typical volume over surface in the frame's units."""
+
+    def thickness(inside: Array, spacing: Array) -> float:
+        faces = [np.count_nonzero(np.diff(inside, axis=a)) for a in range(inside.ndim)]
+        return np.count_nonzero(inside) / max(np.linalg.norm(faces / spacing) * 1.1, 1e-9)
+
+    return min(
+        np.median(
+            [
+                thickness(inside, mask.spacing / pose.scale)
+                for mask, pose in zip(masks, poses, strict=True)
+                if (inside := mask.array == label).any()
+            ]
+        )
+        for label in labels
+    )

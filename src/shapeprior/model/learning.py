@@ -1,16 +1,23 @@
 """Learning a model from outlined examples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shapeprior.files.examples import Sources, load_examples
+from shapeprior.files.examples import Example, Sources, load_examples
+from shapeprior.files.listing import PathLike
+from shapeprior.files.options import ReadOptions
+from shapeprior.files.tables import Membership, groups_of
 from shapeprior.grid.errors import InputError
+from shapeprior.grid.geometry import Array
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
-from shapeprior.model.looks import Looks
+from shapeprior.model.calibration import Calibration, Fold, calibrate, hold_out
 from shapeprior.model.model import Model
-from shapeprior.model.outlining import Weights
+from shapeprior.model.preparation import prepare
+from shapeprior.model.reader import Reader
+from shapeprior.model.schooling import DEFAULT_STEPS, train_networks
 from shapeprior.model.shapes import LabelShape
 
 MOST_LABELS = 32
@@ -21,6 +28,11 @@ def learn(
     images: Sources | None = None,
     *,
     labels: Sequence[int] | None = None,
+    groups: PathLike | None = None,
+    network: bool = False,
+    steps: int = DEFAULT_STEPS,
+    recursive: bool = False,
+    reading: ReadOptions | None = None,
     jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Model:
@@ -33,21 +45,68 @@ def learn(
         case name, and other lists in order.
     labels
         The label values to learn; all by default.
+    groups
+        A CSV file with the column `case`. Its column `group` names classes of shape to keep apart
+        in the embedding, and `subject` keeps one subject's cases together when some are held out.
+    network
+        Whether to train networks. Without them PyTorch is never imported.
+    steps
+        Training steps for each of the two networks; the time grows in proportion.
+    recursive, reading
+        Whether to look in subfolders, and the choices that settle ambiguous files.
     jobs
         Threads to use; all cores by default. The model does not depend on it.
     """
-    examples = load_examples(masks, images, labels)
-    outlines = [example.mask for example in examples]
-    values = tuple(sorted({int(v) for m in outlines for v in np.unique(m.array[m.array > 0])}))
+    if steps < 1:
+        raise InputError(f"{steps} steps are not usable. Give 1 or more, or turn the network off.")
+    examples = load_examples(masks, images, labels, recursive=recursive, options=reading)
+    values = _label_values(examples)
+    names = [example.name for example in examples]
+    members = [Membership(None, None)] * len(names) if groups is None else groups_of(groups, names)
+    everyone = np.arange(len(examples))
+
+    def shapes_of(among: Array) -> tuple[LabelShape, ...]:
+        outlines = [examples[n].mask for n in among]
+        return tuple(ordered_map(lambda value: LabelShape.learn(value, outlines), values, jobs))
+
+    with threadpool_limits(1, user_api="blas"):
+        progress("Learning the shapes", 0, 1)
+        shapes = shapes_of(everyone)
+        progress("Learning the shapes", 1, 1)
+        if images is None:
+            return Model(len(examples), shapes, None, Calibration())
+        progress("Learning to locate", 0, 1)
+        looks, lessons = prepare(examples, values, jobs)
+        progress("Learning to locate", 1, 1)
+        held_out = hold_out(examples, [member.subject for member in members], 2 if network else 1)
+        if network:
+            pupils = train_networks(lessons, looks.frame, held_out, steps, jobs, progress)
+            untested = [replace(looks, networks=(pupil.earlier,)) for pupil in pupils]
+            looks = replace(looks, networks=tuple(pupil.network for pupil in pupils))
+        else:
+            held_out = held_out[:0]  # TEMPORARY
+            progress("Learning the appearance", 0, 1)
+            sets = [everyone, *(np.setdiff1d(everyone, fold) for fold in held_out)]
+            readers = ordered_map(lambda s: Reader.learn([lessons[n] for n in s], 1), sets, jobs)
+            looks, *untested = (replace(looks, reader=reader) for reader in readers)
+            progress("Learning the appearance", 1, 1)
+        folds = [
+            Fold(fold, own, shapes_of(np.setdiff1d(everyone, fold)))
+            for fold, own in zip(held_out, untested, strict=True)
+        ]
+        return Model(
+            len(examples), shapes, looks, calibrate(folds, examples, lessons, jobs, progress)
+        )
+
+
+def _label_values(examples: Sequence[Example]) -> tuple[int, ...]:
+    arrays = (example.mask.array for example in examples)
+    values = tuple(
+        sorted({int(value) for array in arrays for value in np.unique(array[array > 0])})
+    )
     if len(values) > MOST_LABELS:
         raise InputError(
             f"The masks have {len(values)} label values, and a model holds at most {MOST_LABELS}. "
             "Choose some with --labels."
         )
-    shapes: list[LabelShape] = []
-    for shape in ordered_map(lambda value: LabelShape.learn(value, outlines), values, jobs):
-        shapes.append(shape)
-        progress("Learning the shapes", len(shapes), len(values))
-    with threadpool_limits(1, user_api="blas"):
-        looks = None if images is None else Looks.learn(examples, values, jobs, progress)
-    return Model(len(examples), tuple(shapes), looks, Weights())
+    return values

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.views import View
-from shapeprior.grid.geometry import Array, Grid, homogeneous
+from shapeprior.grid.geometry import Grid, homogeneous
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import downsample, in_view
@@ -48,12 +48,15 @@ class Lesson:
             values = normalised.on(grid)
             return View(grid, values, np.stack(shares, axis=-1), seen, np.zeros_like(seen), size)
 
-        wider = _padded(
-            placed, np.round(np.array(placed.shape) * (0.2 if mask.ndim == 2 else 0.08))
-        )
+        wider = _padded(placed, image.grid)
         return cls(pose, scene.zoom(image.grid), placed, view(overview), view(wider))
 
 
-def _padded(grid: Grid, margins: Array) -> Grid:
-    shape = tuple(int(n) for n in grid.shape + 2 * margins)
-    return Grid(shape, grid.affine @ homogeneous(np.eye(grid.ndim), -margins))
+def _padded(grid: Grid, image: Grid) -> Grid:
+    """Add room for random moves, and in 2D for views of the background, where the image goes on."""
+    shape, corners = np.array(grid.shape), grid.to_index(image.corners)
+    beyond = np.array([-corners.min(axis=0), corners.max(axis=0) - shape + 1])
+    least, most = (0.15, 1.0) if grid.ndim == 2 else (0.04, 0.08)
+    before, after = np.round(np.clip(beyond, least * shape, most * shape)).astype(int)
+    moved = grid.affine @ homogeneous(np.eye(grid.ndim), -before)
+    return Grid(tuple((before + shape + after).tolist()), moved)

@@ -1,104 +1,137 @@
-"""What the examples' images say about where the object is and what it looks like."""
+"""Finding the object in an image, and weighing the evidence around it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapeprior.appearance.evidence import Evidence
-from shapeprior.appearance.intensity import Normalised, distinct_channels
-from shapeprior.files.examples import Example
-from shapeprior.grid.errors import InputError
+from shapeprior.appearance.evidence import Evidence, soft_dice
+from shapeprior.appearance.intensity import Normalised
+from shapeprior.appearance.network import Network, network_inputs
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
-from shapeprior.grid.parallel import Progress, ordered_map
 from shapeprior.grid.pose import Pose
-from shapeprior.grid.sampling import in_view
+from shapeprior.grid.sampling import in_view, resample_labels
 from shapeprior.model.finder import Finder
 from shapeprior.model.framing import Frame, Scene
-from shapeprior.model.lessons import Lesson
 from shapeprior.model.outlining import main_pieces
 from shapeprior.model.reader import Reader
-from shapeprior.shape.alignment import align, crop_to_object, turn_angle
+from shapeprior.search.templates import PoseRange
 
-_LEAST_TURN = 0.2  # radians
-_LOOKS = 3  # at most; each one centres the frame on what the last one saw
+_MOST_MOVES = 2
+_SETTLED = 0.15  # shift in radii plus change of log scale
+# Shares of the best match's score at which another may be a further object, or the true one.
+_FAINTEST, _RIVALS = 0.5, 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """The `evidence` on `grid`, the object's frame placed at `pose`."""
+    """The `evidence` on `grid`, the object's frame placed near `pose`.
+
+    `inside` is where the evidence puts the object, and `score`, from 0 to 1, how firmly.
+    """
 
     pose: Pose
     grid: Grid
     evidence: Evidence
+    inside: Array
+    score: float
+
+    def box_in(self, image: Grid) -> tuple[slice, ...]:
+        """Return the slices of an array on `image` that hold the object."""
+        indices = image.to_index(self.grid.to_physical(np.argwhere(self.inside)))
+        reach = np.maximum(self.grid.spacing.min() / image.spacing / 2 - 0.5, 0)
+        low = np.clip(np.rint(indices.min(axis=0) - reach), 0, image.shape)
+        high = np.clip(np.rint(indices.max(axis=0) + reach) + 1, 0, image.shape)
+        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+    def repeats(self, other: Sighting) -> bool:
+        """Say whether both are mostly the same object."""
+        shared = np.count_nonzero(
+            self.inside & resample_labels(other.inside, other.grid, self.grid)
+        )
+        others = np.count_nonzero(other.inside) * other.grid.cell_volume / self.grid.cell_volume
+        return bool(shared > 0.4 * min(np.count_nonzero(self.inside), others))
 
 
 @dataclass(frozen=True, eq=False)
 class Looks:
-    """Finds the object in images of `channels` channels, and weighs the evidence around it."""
+    """What the examples' images, of `channels` channels, say about the object.
+
+    The evidence comes from the `networks`, or without them from the `reader`.
+    """
 
     channels: int
     scene: Scene
     frame: Frame
     finder: Finder
-    reader: Reader
-
-    @classmethod
-    def learn(
-        cls,
-        examples: Sequence[Example],
-        labels: tuple[int, ...],
-        jobs: int | None,
-        progress: Progress,
-    ) -> Looks:
-        images = [example.image for example in examples if example.image is not None]
-        masks = [example.mask for example in examples]
-        channels = max(map(distinct_channels, images))
-        objects = [crop_to_object(mask) for mask in masks]
-        poses = _upright_unless_turned(align(objects))
-        frame = Frame.learn(objects, poses)
-        scene = Scene.learn(masks, poses, frame.radius)
-
-        def prepare(n: int) -> Lesson:
-            try:
-                return Lesson.of(images[n], masks[n], poses[n], labels, channels, scene, frame)
-            except InputError as error:
-                raise InputError(f"Example '{examples[n].name}': {error}") from error
-
-        lessons = list(ordered_map(prepare, range(len(examples)), jobs))
-        progress("Learning the appearance", 0, 2)
-        finder = Finder.learn(lessons, frame)
-        progress("Learning the appearance", 1, 2)
-        reader = Reader.learn(lessons, jobs)
-        progress("Learning the appearance", 2, 2)
-        return cls(channels, scene, frame, finder, reader)
+    reader: Reader | None = None
+    networks: tuple[Network, ...] = ()
 
     def sight(self, image: Image, pieces: int) -> Sighting:
-        """Find an object that has up to `pieces` separate parts."""
-        normalised = Normalised.of(image, self.channels, self.scene.grid(image.grid))
-        pose = self.finder.find(normalised, self.scene, 3)[0].pose
-        for _ in range(_LOOKS):
+        """Return the best sighting of an object that has up to `pieces` separate parts."""
+        return self.sightings(self.normalised(image), pieces)[0]
+
+    def normalised(self, image: Image) -> Normalised:
+        return Normalised.of(image, self.channels, self.scene.grid(image.grid))
+
+    def sightings(
+        self, image: Normalised, pieces: int, count: int = 1, allowed: PoseRange | None = None
+    ) -> list[Sighting]:
+        """Return from 1 to `count` different sightings, the firmest first."""
+        chance = None
+        if self.networks and image.grid.ndim == 2:
+            inputs = network_inputs(image.on(self.scene.grid(image.grid)), None)
+            chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
+        matches = self.finder.find(image, self.scene, count + 2, allowed, chance)
+        best = matches[0].score
+        wanted = [m for m in matches[1:count] if m.score > _FAINTEST * best]
+        # A pixel classifier is too sure of anything in its frame to choose between matches.
+        rivals = [m for m in matches[count:] if m.score > _RIVALS * best and chance is not None]
+        seen = [
+            (self.follow(image, m.pose, pieces), m.score) for m in matches[:1] + wanted + rivals
+        ]
+        kept: list[Sighting] = []
+        for sighting, _ in sorted(seen, key=lambda pair: -(pair[0].score + 0.3 * pair[1])):
+            if not any(sighting.repeats(other) for other in kept):
+                kept.append(sighting)
+        return kept[:count]
+
+    def follow(self, image: Normalised, pose: Pose, pieces: int) -> Sighting:
+        """Weigh the evidence at `pose`, and move the frame until it is centred on the object."""
+        for moves_left in range(_MOST_MOVES, -1, -1):
             grid = self.frame.place(pose, image.grid)
-            evidence = self.reader.read(normalised.on(grid), grid)
-            evidence.labels[~in_view(image.grid, grid)] = 0
-            sighting = Sighting(pose, grid, evidence)
-            inside = main_pieces(evidence.anything > 0.5, pieces)
-            if not _touches_border(inside):
+            values, visible = image.on(grid), in_view(image.grid, grid)
+            opinions = [self._first_opinion(values, grid).within(visible)]
+            inside = main_pieces(opinions[0].anything > 0.5, pieces)
+            better = self._better_pose(pose, inside, grid) if moves_left else None
+            if better is None:
                 break
+            pose = better
+        if len(self.networks) > 1:
+            inputs = network_inputs(values, grid.shape)
+            opinions += [network.predict(inputs).within(visible) for network in self.networks[1:]]
+        evidence = Evidence.mean(opinions)
+        inside = main_pieces(evidence.anything > 0.5, pieces)
+        if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
-            pose = replace(pose, scale=max(pose.scale, 1.15 * sighting.pose.scale))
-        return sighting
+        return Sighting(pose, grid, evidence, inside, soft_dice(evidence.anything, inside))
 
+    def _first_opinion(self, values: Array, grid: Grid) -> Evidence:
+        if self.reader is not None:
+            return self.reader.read(values, grid)
+        return self.networks[0].predict(network_inputs(values, grid.shape))
 
-def _upright_unless_turned(poses: list[Pose]) -> list[Pose]:
-    """Drop small rotations, which follow the shape's variation rather than the scene's."""
-    if np.median(turn_angle(np.array([pose.rotation for pose in poses]))) > _LEAST_TURN:
-        return poses
-    return [Pose.at(pose.position, pose.scale) for pose in poses]
-
-
-def _touches_border(inside: Array) -> bool:
-    return any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim))
+    def _better_pose(self, pose: Pose, inside: Array, grid: Grid) -> Pose | None:
+        if not inside.any():
+            return None
+        better = self.frame.pose_of(inside, grid, pose.rotation)
+        if any(inside.take([0, -1], axis=axis).any() for axis in range(inside.ndim)):
+            return replace(better, scale=max(better.scale, 1.15 * pose.scale))
+        # Only a network sees through a cover; otherwise a hidden part would drag the frame away.
+        change = pose.inverse() @ better
+        size = np.linalg.norm(change.position) / self.frame.radius + abs(np.log(change.scale))
+        if not self.networks or size < _SETTLED:
+            return None
+        return replace(better, scale=max(better.scale, 0.7 * pose.scale))

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from shapeprior.files.listing import PathLike
 from shapeprior.files.reading import Source, as_image
 from shapeprior.grid.errors import InputError
-from shapeprior.model.looks import Looks
-from shapeprior.model.outlining import Weights, outline_label, paint
-from shapeprior.model.result import Result
+from shapeprior.grid.image import Image
+from shapeprior.model.calibration import Calibration
+from shapeprior.model.looks import Looks, Sighting
+from shapeprior.model.outlining import outline_labels, paint
+from shapeprior.model.result import FOUND, NOT_FOUND, Instance, LabelResult, Location, Result
 from shapeprior.model.shapes import LabelShape
 from shapeprior.model.storage import read_state, write_state
+from shapeprior.search.templates import PoseRange
+
+Count = int | Literal["all"]
+Range = tuple[float, float]
+
+MOST_INSTANCES = 200
+_ODD_SHAPE = 3.0  # novelty
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +34,7 @@ class Model:
     example_count: int
     shapes: tuple[LabelShape, ...]
     looks: Looks | None
-    weights: Weights
+    calibration: Calibration
 
     @property
     def ndim(self) -> int:
@@ -35,36 +45,81 @@ class Model:
         """The examples' label values, ascending."""
         return tuple(shape.value for shape in self.shapes)
 
-    def segment(self, image: Source, *, prior_weight: float = 1.0) -> Result:
-        """Find and outline the object in a path, an array or an `Image`.
+    @property
+    def expected_dice(self) -> float | None:
+        """The mean Dice on examples held out while learning, or None if there were none."""
+        return self.calibration.expected_dice
 
-        `prior_weight` scales the shape prior's pull on the contour, and 0 turns it off.
-        """
+    def check(
+        self,
+        *,
+        prior_weight: float = 1.0,
+        instances: Count = 1,
+        scales: Range | None = None,
+        angles: Range | None = None,
+    ) -> None:
+        """Raise `InputError` if `segment` or `locate` would refuse these settings for any image."""
         if not (math.isfinite(prior_weight) and prior_weight >= 0):
             raise InputError(f"A prior weight of {prior_weight} is not usable. Give 0 or more.")
-        picture = as_image(image)
-        if picture.ndim != self.ndim:
+        if instances != "all" and instances not in range(1, MOST_INSTANCES + 1):
             raise InputError(
-                f"The image is {picture.ndim}D, and the model is {self.ndim}D. Use a model "
-                f"learned from {picture.ndim}D examples."
+                f"{instances} instances are not usable. Give 1 to {MOST_INSTANCES}, or all."
             )
+        if scales is not None and not 0.05 <= scales[0] <= scales[1] <= 20:
+            raise InputError(f"The scales {scales} are not usable. Give a range within 0.05 to 20.")
+        if angles is not None and not -360 <= angles[0] <= angles[1] <= 360:
+            raise InputError(f"The angles {angles} are not usable. Give degrees within ±360.")
         if self.looks is None:
             raise InputError("The model was learned from masks alone. Learn it with images too.")
-        weights = replace(
-            self.weights,
-            in_view=self.weights.in_view * prior_weight,
-            under_cover=self.weights.under_cover * prior_weight,
-        )
-        sighting = self.looks.sight(picture, sum(shape.pieces for shape in self.shapes))
-        labels = {
-            shape.value: outline_label(
-                sighting.evidence, sighting.grid, index, shape, weights, picture.unit
-            )
-            for index, shape in enumerate(self.shapes)
-        }
-        level_sets = [(v, r.level_set) for v, r in labels.items() if r.level_set is not None]
-        mask = paint(level_sets, picture.grid, np.min_scalar_type(max(self.labels)))
-        return Result(picture, mask, labels)
+
+    def segment(
+        self,
+        image: Source,
+        *,
+        prior_weight: float = 1.0,
+        instances: Count = 1,
+        scales: Range | None = None,
+        angles: Range | None = None,
+    ) -> Result:
+        """Find and outline the object in a path, an array or an `Image`.
+
+        `prior_weight` scales the shape prior's pull on the contour, and 0 turns it off. The other
+        settings are those of `locate`.
+        """
+        self.check(prior_weight=prior_weight, instances=instances, scales=scales, angles=angles)
+        picture = self._picture(image)
+        weights = self.calibration.weights.with_prior(prior_weight)
+        found = []
+        for seen in self._sightings(picture, instances, scales, angles):
+            labels = outline_labels(seen.evidence, seen.grid, self.shapes, weights, picture.unit)
+            labels = {value: self._judged(label) for value, label in labels.items()}
+            found.append(Instance(labels, seen.evidence, seen.grid))
+        if not found:
+            found.append(Instance({value: LabelResult(NOT_FOUND, 0.0) for value in self.labels}))
+        mask = paint(found[0].labels, picture.grid)
+        for instance in found[1:]:
+            mask = np.where(mask, mask, paint(instance.labels, picture.grid))
+        return Result(picture, mask, tuple(found))
+
+    def locate(
+        self,
+        image: Source,
+        *,
+        instances: Count = 1,
+        scales: Range | None = None,
+        angles: Range | None = None,
+    ) -> list[Location]:
+        """Return up to `instances` objects, the firmest first, and none if it is not there.
+
+        `scales` (multiples of the typical example's size) and `angles` (degrees, about each axis
+        in 3D) replace the lowest and highest values that the examples suggest.
+        """
+        self.check(instances=instances, scales=scales, angles=angles)
+        picture = self._picture(image)
+        return [
+            Location(seen.pose, seen.score, seen.box_in(picture.grid))
+            for seen in self._sightings(picture, instances, scales, angles)
+        ]
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, at exactly `path`."""
@@ -72,6 +127,36 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.ndim}D, labels {self.labels}, {self.example_count} examples)"
+
+    def _picture(self, image: Source) -> Image:
+        picture = as_image(image)
+        if picture.ndim != self.ndim:
+            raise InputError(
+                f"The image is {picture.ndim}D, and the model is {self.ndim}D. Use a model "
+                f"learned from {picture.ndim}D examples."
+            )
+        return picture
+
+    def _sightings(
+        self, picture: Image, instances: Count, scales: Range | None, angles: Range | None
+    ) -> list[Sighting]:
+        assert self.looks is not None
+        usual = self.looks.finder.poses
+        allowed = PoseRange(
+            usual.scales if scales is None else np.array(scales, float),
+            usual.angles if angles is None else np.radians(angles)[:, None] + 0 * usual.angles,
+        )
+        count = MOST_INSTANCES if instances == "all" else instances
+        pieces = sum(shape.pieces for shape in self.shapes)
+        seen = self.looks.sightings(self.looks.normalised(picture), pieces, count, allowed)
+        return [sighting for sighting in seen if sighting.score > self.calibration.least_score]
+
+    def _judged(self, label: LabelResult) -> LabelResult:
+        if label.status != FOUND:
+            return label
+        confidence = self.calibration.confidence(label.confidence)
+        review = self.calibration.is_doubtful(confidence) or (label.novelty or 0) > _ODD_SHAPE
+        return replace(label, confidence=confidence, review=review)
 
 
 def load_model(path: PathLike) -> Model:

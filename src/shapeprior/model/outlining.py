@@ -1,11 +1,13 @@
 """From evidence to outlines: one contour a label, under that label's prior."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from shapeprior.appearance.evidence import Evidence
+from shapeprior.appearance.evidence import Evidence, soft_dice
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -22,15 +24,31 @@ _STRONGEST = 4.0  # log odds
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The terms' strengths in log odds: of the prior in plain view and under a cover, and of
-    the curvature of a ball with a radius of one sample."""
+    """The terms' strengths, in log odds.
 
-    in_view: float = 1.0
-    under_cover: float = 6.0
-    smoothing: float = 0.5
+    `in_view` and `under_cover` are the prior's. `smoothing` is that of the curvature of a ball
+    with a radius of one sample.
+    """
+
+    in_view: float = 0.2
+    under_cover: float = 4.0
+    smoothing: float = 0.3
+
+    def with_prior(self, factor: float) -> Weights:
+        return Weights(self.in_view * factor, self.under_cover * factor, self.smoothing)
 
 
-def outline_label(
+def outline_labels(
+    evidence: Evidence, grid: Grid, shapes: Sequence[LabelShape], weights: Weights, unit: str = "px"
+) -> dict[int, LabelResult]:
+    """Outline each label; the confidence is its soft Dice with the evidence on `grid`."""
+    return {
+        shape.value: _outline(evidence, grid, index, shape, weights, unit)
+        for index, shape in enumerate(shapes)
+    }
+
+
+def _outline(
     evidence: Evidence, grid: Grid, index: int, shape: LabelShape, weights: Weights, unit: str
 ) -> LabelResult:
     """Evolve the contour of the label at `index` from where the evidence on `grid` favours it."""
@@ -69,14 +87,15 @@ def outline_label(
         return LabelResult(NOT_FOUND, 0.0, steps=evolution.steps)
     if not len(tracker.neighbours):
         tracker.target(evolution.phi)
-    chance = evidence.labels[..., index]
-    confidence = 2 * chance[inside].sum() / (chance.sum() + inside.sum())
+    is_fitted = len(tracker.neighbours) > 0
     return LabelResult(
         FOUND,
-        float(confidence),
+        soft_dice(evidence.labels[..., index], inside),
         Image(evolution.phi, affine=grid.affine, unit=unit),
         tuple(shape.examples[n] for n in tracker.neighbours),
         evolution.steps,
+        tuple(tracker.coordinates.tolist()) if is_fitted else (),
+        tracker.novelty if is_fitted else None,
     )
 
 
@@ -93,9 +112,10 @@ def main_pieces(inside: Array, count: int) -> Array:
     return kept[numbers]
 
 
-def paint(level_sets: Sequence[tuple[int, Image]], grid: Grid, dtype: np.dtype) -> Array:
-    """Draw (label, level set) pairs on `grid`, so that they neither overlap nor leave a gap."""
-    mask = np.zeros(grid.shape, dtype)
+def paint(results: Mapping[int, LabelResult], grid: Grid) -> Array:
+    """Draw each label's outline on `grid`, so that they neither overlap nor leave a gap."""
+    level_sets = [(value, r.level_set) for value, r in results.items() if r.level_set is not None]
+    mask = np.zeros(grid.shape, np.min_scalar_type(max(results)))
     if not level_sets:
         return mask
     box = grid.box_around(np.concatenate([phi.grid.corners for _, phi in level_sets]))

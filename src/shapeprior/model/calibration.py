@@ -1,0 +1,174 @@
+"""Choosing the weights, and learning what to expect, on examples that were held out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from shapeprior.appearance.augmentation import without_object
+from shapeprior.appearance.intensity import Normalised
+from shapeprior.appearance.views import View
+from shapeprior.files.examples import Example
+from shapeprior.grid.geometry import Array
+from shapeprior.grid.image import Image
+from shapeprior.grid.parallel import Progress, ordered_map
+from shapeprior.model.lessons import Lesson
+from shapeprior.model.looks import Looks, Sighting
+from shapeprior.model.outlining import Weights, outline_labels, paint
+from shapeprior.model.shapes import LabelShape
+
+_MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
+_CHOICES = {"under_cover": (1.0, 10.0), "in_view": (1.0,), "smoothing": (3.0,)}
+_WORTHWHILE = 0.0015  # Dice; a smaller gain on so few cases is chance
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What the held-out examples showed.
+
+    Attributes
+    ----------
+    expected_dice
+        Their mean Dice, or None if there were too few examples to hold any out.
+    error_ratio
+        Their true error over the error that the evidence owned up to.
+    least_score
+        The score below which a sighting counts as "not found".
+    """
+
+    weights: Weights = field(default_factory=Weights)
+    expected_dice: float | None = None
+    error_ratio: float = 1.5
+    least_score: float = 0.3
+
+    def confidence(self, agreement: float) -> float:
+        """Return the Dice to expect of an outline, given its soft Dice with the evidence."""
+        return float(max(agreement, 0) ** self.error_ratio)
+
+    def is_doubtful(self, confidence: float) -> bool:
+        """Say whether clearly more error is expected than the held-out examples had."""
+        return confidence < 1 - 1.3 * (1 - (self.expected_dice or 1)) - 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """`looks` and `shapes` learned without the examples `held_out`."""
+
+    held_out: Array
+    looks: Looks
+    shapes: tuple[LabelShape, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    sighting: Sighting
+    shapes: tuple[LabelShape, ...]
+    truth: Image
+
+    def scores(self, weights: Weights) -> tuple[float, float]:
+        """Return the true Dice, and the agreement with the evidence, averaged over the labels."""
+        found = outline_labels(self.sighting.evidence, self.sighting.grid, self.shapes, weights)
+        mask, truth = paint(found, self.truth.grid), self.truth.array
+        values = [value for value in found if (truth == value).any()]
+        dice = [
+            2 * np.sum((mask == v) & (truth == v)) / (np.sum(mask == v) + np.sum(truth == v))
+            for v in values
+        ]
+        return float(np.mean(dice)), float(np.mean([found[v].confidence for v in values]))
+
+
+def hold_out(
+    examples: Sequence[Example], subjects: Sequence[str | None], count: int
+) -> list[Array]:
+    """Return `count` disjoint sets of examples to test on, each of whole subjects.
+
+    A set is empty if the rest would be too few or would lack a label.
+    """
+    keys = [f"subject {s}" if s else f"example {n}" for n, s in enumerate(subjects)]
+    groups = [np.flatnonzero(np.array(keys) == key) for key in dict.fromkeys(keys)]
+    waiting = [groups[n] for n in np.random.default_rng(0).permutation(len(groups))]
+    labels = [set(np.unique(e.mask.array[e.mask.array > 0]).tolist()) for e in examples]
+    wanted = min(max(len(examples) // 5, 1), _MOST_HELD_OUT[examples[0].mask.ndim])
+    folds = []
+    for _ in range(count):
+        fold: list[int] = []
+        while waiting and len(fold) < wanted:
+            larger = fold + waiting.pop().tolist()
+            rest = [own for n, own in enumerate(labels) if n not in larger]
+            if len(rest) >= max(2, len(labels) / 2) and set().union(*rest) == set().union(*labels):
+                fold = larger
+        folds.append(np.array(fold, int))
+    return folds
+
+
+def calibrate(
+    folds: Sequence[Fold],
+    examples: Sequence[Example],
+    lessons: Sequence[Lesson],
+    jobs: int | None,
+    progress: Progress,
+) -> Calibration:
+    """Segment the held-out examples as they are, partly covered, and with the object removed."""
+    most = _MOST_HELD_OUT[examples[0].mask.ndim]
+    cases = [(fold, int(n)) for fold in folds for n in fold.held_out[:most]]
+    if not cases:
+        return Calibration()
+
+    def examine(case: tuple[Fold, int]) -> tuple[_Trial, _Trial, float]:
+        fold, number = case
+        looks, lesson, example = fold.looks, lessons[number], examples[number]
+        rng, pieces = np.random.default_rng(number), sum(shape.pieces for shape in fold.shapes)
+        assert example.image is not None
+        clean = looks.sight(example.image, pieces)
+        covered = lesson.detail.with_cover(lessons[number - 1].detail, rng)
+        damaged = looks.follow(_as_image(covered), lesson.pose, pieces)
+        emptied = replace(lesson.detail, values=without_object(lesson.detail, rng))
+        absent = looks.follow(_as_image(emptied), lesson.pose, pieces)
+        return (
+            _Trial(clean, fold.shapes, example.mask),
+            _Trial(damaged, fold.shapes, example.mask),
+            absent.score,
+        )
+
+    stage, total = "Calibrating", 2 + sum(map(len, _CHOICES.values()))
+    progress(stage, 0, total)
+    clean, damaged, absent = zip(*ordered_map(examine, cases, jobs), strict=True)
+    trials, tried = clean + damaged, []
+
+    def scores(weights: Weights) -> Array:
+        tried.append(weights)
+        progress(stage, len(tried), total)
+        return np.array(list(ordered_map(lambda trial: trial.scores(weights), trials, jobs)))
+
+    weights = Weights()
+    best = scores(weights)
+    for name, values in _CHOICES.items():
+        for value in values:
+            other = replace(weights, **{name: value})
+            result = scores(other)
+            gains = (result - best)[:, 0]
+            if gains.mean() > _WORTHWHILE and gains[: len(clean)].mean() > -_WORTHWHILE:
+                weights, best = other, result
+    progress(stage, total, total)
+    errors = -np.log(np.maximum(best, 0.3)).mean(axis=0)
+    print(
+        "CAL", best.T.round(3), [round(t.sighting.score, 2) for t in trials], np.round(absent, 2)
+    ) if __import__("os").environ.get("CAL") else None
+    return Calibration(
+        weights,
+        float(best[: len(clean), 0].mean()),
+        float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
+        _least_score([trial.sighting.score for trial in trials], absent),
+    )
+
+
+def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
+    """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
+    lowest = float(np.quantile(present, 0.1))
+    return max(min(lowest - 0.12, 1 - 2 * (1 - lowest), (lowest + max(absent) + 0.3) / 2), 0.0)
+
+
+def _as_image(view: View) -> Normalised:
+    return Normalised(view.values, view.grid, np.zeros(1, np.float32), np.ones(1, np.float32))
