@@ -16,10 +16,12 @@ from shapeprior.model.framing import Frame, Scene
 from shapeprior.model.lessons import Lesson
 from shapeprior.search.habits import Habits
 from shapeprior.search.maps import describe, pooled, window
-from shapeprior.search.matching import Candidate, find_poses
-from shapeprior.search.templates import PoseRange, Templates, group_shapes
+from shapeprior.search.matching import find_poses
+from shapeprior.search.refining import Candidate, polish
+from shapeprior.search.templates import Details, PoseRange, Templates, group_shapes
 
 _TEMPLATE_CELLS = {2: 400, 3: 1500}
+_FINER = {2: 3, 3: 2}  # details to a cell's side
 _CONTEXT = 1.2  # of the frame, because surroundings help to place a faint object
 _BACKGROUNDS = 300  # windows from which the look of any scene is learned
 _GROUP = 10  # examples to a template
@@ -36,6 +38,8 @@ class Finder:
     ----------
     templates, silhouettes
         Filters for the image's maps, and for a map of the object's chance.
+    details
+        What sharpens a pose, if the object is rigid.
     poses
         The range that is searched; a scale of 1 is the examples' typical size.
     extremes
@@ -46,6 +50,7 @@ class Finder:
 
     templates: Templates
     silhouettes: Templates
+    details: Details | None
     poses: PoseRange
     habits: Habits
     extremes: tuple[Array, ...]
@@ -56,13 +61,15 @@ class Finder:
         corners, ndim = frame.grid.corners * _CONTEXT, frame.grid.ndim
         cell = (np.ptp(corners, axis=0).prod() / _TEMPLATE_CELLS[ndim]) ** (1 / ndim)
         grid = Grid.covering(corners, cell)
-        objects, background = _windows(lessons, grid)
+        fine = grid.resized(tuple(_FINER[ndim] * n for n in grid.shape))
+        objects, background, sharp = _windows(lessons, grid, fine)
         groups = group_shapes(objects[..., 0], min(len(lessons) // _GROUP, _MOST_TEMPLATES))
         poses = [replace(s.pose, scale=s.pose.scale / s.zoom) for s in lessons]
         extremes = np.array([_extremes(lesson) for lesson in lessons])
         return cls(
             Templates.learn(grid, objects[..., 1:], groups, background[..., 1:], ridge=0.6),
             Templates.learn(grid, objects[..., :1], groups, background[..., :1], ridge=3.0),
+            Details.learn(fine, sharp),
             PoseRange.around(poses),
             Habits.learn(poses, [lesson.scene.grid for lesson in lessons]),
             tuple(extremes[groups == group] for group in np.unique(groups)),
@@ -83,9 +90,10 @@ class Finder:
         `scene.grid(image.grid)`, and outweighs the image.
         """
         grid, zooms = scene.grid(image.grid), [scene.zoom(image.grid)]
-        maps, templates = describe(image.on(grid), grid), self.templates
+        maps = describe(image.on(grid), grid)
+        searched, templates = maps, self.templates
         if chance is not None:
-            maps, templates = _with_chance(chance, maps), self._trusting
+            searched, templates = _with_chance(chance, maps), self._trusting
         allowed = allowed or self.poses
         usual_sizes = np.array_equal(allowed.scales, self.poses.scales)
         if self.one_size and 1 / _LARGEST_CANVAS < zooms[0] < _LARGEST_CANVAS:
@@ -94,12 +102,20 @@ class Finder:
         place, size = self.habits.of_place(grid), self.habits.of_size(zooms)
         noise, typical = templates.noise, math.log(zooms[0])
 
-        def penalty(positions: Array, log_scales: Array) -> Array:
-            # There are more small windows than large ones, so more of them match by accident.
-            nats = place(positions) + grid.ndim * (typical - log_scales)
-            return noise * (nats + size(log_scales) if usual_sizes else nats)
+        def judge(sums: Array, positions: Array, log_scales: Array) -> Array:
+            # A small window packs more edges into each cell, and matches by accident more often.
+            larger = log_scales - typical
+            nats = place(positions) - larger + (size(log_scales) if usual_sizes else 0)
+            return sums * np.exp(larger * grid.ndim / 4) - noise * nats
 
-        return find_poses(maps, grid, templates, allowed, count, penalty)
+        found = find_poses(searched, grid, templates, allowed, count, judge)
+        if self.details is None:
+            return found
+        first = found[0].score
+        return [
+            polish(maps, grid, self.details, c, allowed) if c.score >= first / 2 else c
+            for c in found
+        ]
 
     def box(self, candidate: Candidate, image: Grid) -> tuple[slice, ...]:
         """Return the slices of an array on `image` that the object should fill."""
@@ -119,21 +135,25 @@ def _with_chance(chance: Array, maps: Array) -> Array:
     return np.concatenate([(chance - chance.mean())[..., None], maps], axis=-1, dtype=np.float32)
 
 
-def _windows(lessons: Sequence[Lesson], grid: Grid) -> tuple[Array, Array]:
-    """Return the maps on `grid` at each example's pose and at random ones, the mask first."""
+def _windows(lessons: Sequence[Lesson], grid: Grid, fine: Grid) -> tuple[Array, Array, Array]:
+    """Return pooled maps on `grid`, the mask first, at each example's pose and at random ones.
+
+    The third result is the image's unblurred maps on `fine`, at each example's pose.
+    """
     rng = np.random.default_rng(0)
-    objects, background = [], []
+    objects, background, sharp = [], [], []
     for lesson in lessons:
         view, pose = lesson.scene, lesson.pose
         maps = _with_chance(view.labels.sum(axis=-1), describe(view.values, view.grid))
         level = pooled(maps, view.grid, grid.spacing[0] * pose.scale)
         objects.append(window(*level, grid, pose))
+        sharp.append(window(maps, view.grid, fine, pose)[..., 1:])
         for _ in range(math.ceil(_BACKGROUNDS / len(lessons))):
             position = view.grid.to_physical(rng.uniform(0.15, 0.85, grid.ndim) * view.grid.shape)
             rotation = lessons[rng.integers(len(lessons))].pose.rotation
             anywhere = replace(pose, position=position, rotation=rotation)
             background.append(window(*level, grid, anywhere))
-    return np.array(objects), np.array(background)
+    return np.array(objects), np.array(background), np.array(sharp)
 
 
 def _extremes(lesson: Lesson) -> Array:

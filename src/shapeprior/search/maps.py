@@ -26,7 +26,7 @@ def describe(values: Array, grid: Grid) -> Array:
     grey = planes.mean(axis=0)
     slopes = [_slope(planes, axis + 1) * np.float32(step) for axis, step in enumerate(steps)]
     length = np.sqrt(np.square(slopes).sum(axis=0).mean(axis=0))
-    scale = 1 / (length + gaussian(length, _NEIGHBOURHOOD * steps) + np.float32(_FAINT))
+    scale = 1 / (length + 0.5 * gaussian(length, _NEIGHBOURHOOD * steps) + np.float32(_FAINT))
     maps = [np.tanh(grey / 2), *np.tanh(3 * (planes[:-1] - grey))]
     maps += [slope.mean(axis=0) * scale for slope in slopes]
     scale /= length + np.float32(1e-6)

@@ -2,8 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -12,8 +10,9 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.jit import kernel
 from shapeprior.grid.pose import Pose, rotation_matrix
-from shapeprior.grid.sampling import resample, sample
+from shapeprior.grid.sampling import resample
 from shapeprior.search.maps import pooled, turning
+from shapeprior.search.refining import Candidate, Judge, refine
 from shapeprior.search.templates import PoseRange, Templates
 
 _SCALE_STEP = 0.17  # log scale
@@ -24,24 +23,10 @@ _TAPS = {2: 400, 3: 1600}  # the strongest weights of a filter, which the scan u
 _SPARE = 5  # more poses are refined than returned, as refining changes their order
 
 Angles = tuple[tuple[float, ...], ...]
-Penalty = Callable[[Array, Array], Array]
-"""What to take off the scores of positions (n, d) at log scales (n,)."""
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A pose of the object's frame and the template that matched there.
-
-    `score` is about 0 on background and 1 on an object like the examples.
-    """
-
-    pose: Pose
-    template: int
-    score: float
 
 
 def find_poses(
-    maps: Array, grid: Grid, templates: Templates, allowed: PoseRange, count: int, penalty: Penalty
+    maps: Array, grid: Grid, templates: Templates, allowed: PoseRange, count: int, judge: Judge
 ) -> list[Candidate]:
     """Return up to `count` distinct matches in `maps` (*grid.shape, m), the best first."""
     cell = templates.grid.spacing[0]
@@ -57,10 +42,10 @@ def find_poses(
     rough = [
         candidate
         for scale, level in levels.items()
-        for candidate in scanner.peaks(*level, scale, count + 1, penalty)
+        for candidate in scanner.peaks(*level, scale, count + 1, judge)
     ]
     refined = [
-        _refine(*levels[start.pose.scale], templates, start, allowed, penalty)
+        refine(*levels[start.pose.scale], templates, start, allowed, judge)
         for start in _distinct(rough, radius, 2 * _SCALE_STEP, count + _SPARE)
     ]
     return _distinct(refined, radius, np.inf, count)
@@ -102,7 +87,7 @@ class _Scanner:
     """Every filter at every rotation, cut down to its strongest weights on whole cells."""
 
     def __init__(self, templates: Templates, angles: Angles) -> None:
-        grid, self._rotations = templates.grid, _rotations(np.array(angles))
+        grid, self._rotations = templates.grid, [rotation_matrix(a) for a in angles]
         self._count, channels = len(templates.filters), templates.filters.shape[-1]
         stacked = np.moveaxis(templates.filters, 0, -2).copy()
         offsets, weights = [], []
@@ -124,7 +109,7 @@ class _Scanner:
         self._offsets, self._weights = np.array(offsets), np.array(weights, np.float32)
 
     def peaks(
-        self, maps: Array, fine: Grid, scale: float, count: int, penalty: Penalty
+        self, maps: Array, fine: Grid, scale: float, count: int, judge: Judge
     ) -> list[Candidate]:
         """Score every second sample of pooled `maps`, and return the highest peaks."""
         ndim = fine.ndim
@@ -140,7 +125,7 @@ class _Scanner:
         starts = (self._offsets + np.append(reach, 0)) @ strides
         _best_filter(planes.ravel(), starts, self._weights, best, which)
         positions = fine.to_physical(2 * indices)
-        scores = best[cells] - penalty(positions, np.full(len(cells), math.log(scale)))
+        scores = judge(best[cells], positions, np.full(len(cells), math.log(scale)))
         field, peaks = scores.reshape(shape), []
         while len(peaks) < count and np.isfinite(scores[top := scores.argmax()]):
             turn, template = divmod(int(which[cells[top]]), self._count)
@@ -172,48 +157,3 @@ def _best_filter(planes: Array, starts: Array, weights: Array, best: Array, whic
             for i in range(len(top)):
                 if sums[i] > top[i]:
                     top[i], winner[i] = sums[i], row
-
-
-def _refine(
-    maps: Array,
-    fine: Grid,
-    templates: Templates,
-    start: Candidate,
-    allowed: PoseRange,
-    penalty: Penalty,
-) -> Candidate:
-    """Climb the whole filter's score by a pattern search over position, log scale and angles."""
-    ndim, channels = fine.ndim, maps.shape[-1]
-    weights = templates.filters[start.template].reshape(-1, channels)
-    energy = np.square(weights).sum(axis=1)
-    used = energy > 0.1 * energy.mean()
-    points = (templates.grid.points().reshape(-1, ndim)[used] / fine.spacing).astype(np.float32)
-    weights = (weights[used] @ turning(start.pose.rotation, channels).T).ravel()
-
-    def scores(trials: Array) -> Array:
-        linear = np.exp(trials[:, ndim, None, None]) * _rotations(trials[:, ndim + 1 :])
-        indices = points @ linear.swapaxes(1, 2).astype(np.float32)
-        indices += ((trials[:, :ndim] - fine.affine[:-1, -1]) / fine.spacing)[:, None]
-        matched = sample(maps, indices).reshape(len(trials), -1) @ weights
-        return matched - penalty(trials[:, :ndim], trials[:, ndim])
-
-    here = np.r_[start.pose.position, math.log(start.pose.scale), start.pose.angles]
-    low, high = np.c_[np.outer([-1, 1], [np.inf] * ndim), np.log(allowed.scales), allowed.angles]
-    moves = np.diag(np.r_[fine.spacing, [0.07] * (len(here) - ndim)])
-    for _ in range(4):
-        around = scores(np.vstack([here + moves, here - moves, here]))
-        ahead, behind = around[: len(here)], around[len(here) : -1]
-        bend = np.maximum(2 * around[-1] - ahead - behind, 1e-6)
-        leap = np.clip((ahead - behind) / (2 * bend), -1.5, 1.5) @ moves
-        trials = np.clip(here + np.outer([0, 0.5, 1, 1.5], leap), low, high)
-        along = scores(trials)
-        here, moves = trials[along.argmax()], 0.75 * moves
-    pose = Pose.at(here[:ndim], math.exp(here[ndim]), here[ndim + 1 :])
-    return Candidate(pose, start.template, float(along.max()))
-
-
-def _rotations(angles: Array) -> Array:
-    """Return the matrices of `angles` (n, 1 or 3), few of which differ."""
-    rows = [tuple(row) for row in angles.tolist()]
-    matrices = {row: rotation_matrix(row) for row in set(rows)}
-    return np.array([matrices[row] for row in rows])

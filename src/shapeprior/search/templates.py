@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import Pose
+from shapeprior.grid.sampling import sample
 
 _FOLDS = 4
+_NUDGE = 0.03  # log scale
+_DETAILS = {2: 500, 3: 1500}  # points
+_RIGID = 0.75  # correlation between one example's details and the others'
 _WIDER = 1.2  # than the examples' scales
 
 
@@ -59,10 +64,43 @@ class Templates:
         typical = max(float(np.median(np.concatenate(scores))), 1.0)
         return cls(grid, (fit(folds >= 0) / typical).reshape(-1, *objects.shape[1:]), 1 / typical)
 
+    @cached_property
+    def taps(self) -> list[tuple[Array, Array]]:
+        """Each filter's points (n, d) and weights (n, maps), less the cells that add nothing."""
+        return [_strongest(self.grid, weights, self.grid.size // 2) for weights in self.filters]
+
     def joined(self, other: Templates, share: float) -> Templates:
         """Return filters for these maps followed by `other`'s, giving these `share` of a score."""
         filters = np.concatenate([share * self.filters, (1 - share) * other.filters], axis=-1)
         return Templates(self.grid, filters, (1 - share) * other.noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    """The sharpest features of a rigid object: `weights` (n, maps) at `points` (n, d).
+
+    Their sum over an image peaks at too small a scale, unless multiplied by scale ** `power`.
+    """
+
+    points: Array
+    weights: Array
+    power: float
+
+    @classmethod
+    def learn(cls, grid: Grid, objects: Array) -> Details | None:
+        """Average unblurred `objects` (n, *grid.shape, maps), if they agree in their details."""
+        sharp = np.array([window - gaussian(window, [2] * grid.ndim) for window in objects])
+        mean = sharp.mean(axis=0)
+        points, weights = _strongest(grid, mean, _DETAILS[grid.ndim])
+        own = sharp[(slice(None), *np.rint(grid.to_index(points)).astype(int).T)]
+        own, others = _rows(own), _rows(len(own) * weights - own)
+        lengths = np.linalg.norm(own, axis=1) * np.linalg.norm(others, axis=1)
+        agreement = np.median((own * others).sum(axis=1) / (lengths + 1e-9))
+        if agreement < _RIGID:
+            return None
+        zoomed = grid.to_index(points * np.exp([-_NUDGE, _NUDGE])[:, None, None])
+        smaller, larger = _rows(sample(objects.mean(axis=0), zoomed)) @ weights.ravel()
+        return cls(points, weights, float((smaller - larger) / (smaller + larger) / _NUDGE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +133,12 @@ def group_shapes(shapes: Array, count: int) -> Array:
 
 def _rows(windows: Array) -> Array:
     return windows.reshape(len(windows), -1)
+
+
+def _strongest(grid: Grid, weights: Array, count: int) -> tuple[Array, Array]:
+    weights = weights.reshape(grid.size, -1)
+    kept = np.sort(np.argsort(-np.square(weights).sum(axis=1))[:count])
+    return grid.points().reshape(grid.size, -1)[kept].astype(np.float32), weights[kept]
 
 
 def _group_means(objects: Array, groups: Array) -> Array:
