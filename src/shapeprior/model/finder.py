@@ -109,7 +109,7 @@ class Finder:
             return sums * np.exp(larger * grid.ndim / 4) - noise * nats
 
         found = find_poses(searched, grid, templates, allowed, count, judge)
-        if self.details is None:
+        if self.details is None or chance is not None:
             return found
         first = found[0].score
         return [
