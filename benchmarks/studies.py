@@ -3,7 +3,8 @@
     python benchmarks/studies.py kills|scaling|volume|photo
 
 Everything is drawn in a temporary folder. Times are CPU seconds and memory is the peak resident
-size, both of the whole `shapeprior segment` command with one job. It needs Linux.
+size, both of the whole `shapeprior segment` command with one job. The models have no network.
+It needs Linux.
 """
 
 import argparse
@@ -24,7 +25,7 @@ TINY = 40
 
 
 def learn(folder: Path, pairs: list[tuple[sp.Image, sp.Image]]) -> Path:
-    sp.learn(*zip(*pairs, strict=True)).save(folder / "model")
+    sp.learn(*zip(*pairs, strict=True), network=False).save(folder / "model")
     return folder / "model"
 
 

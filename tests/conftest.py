@@ -29,5 +29,5 @@ def tiny_study(tmp_path_factory):
             inside = worm(bend, size=40)
             for kind, array in {"masks": inside * 255, "images": photograph(inside, rng)}.items():
                 sp.write_image(folder / split / kind / f"{number}.png", sp.Image(array))
-    sp.learn_files(folder / "train/masks", folder / "train/images", folder / "worms")
+    sp.learn(folder / "train/masks", folder / "train/images", network=False).save(folder / "worms")
     return folder

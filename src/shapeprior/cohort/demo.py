@@ -50,7 +50,7 @@ def demo(
 
 def _compare(jobs: int | None, progress: Progress) -> tuple[float, float, list[Array]]:
     example_masks, example_images = draw_cases(np.linspace(0, 1, 12), seed=0)
-    model = learn(example_masks, example_images, jobs=jobs, progress=progress)
+    model = learn(example_masks, example_images, network=False, jobs=jobs, progress=progress)
     truths, images = draw_cases(np.linspace(0.1, 0.9, 4), seed=1, hide=True)
 
     def segment_all(stage: str, weight: float) -> list[Array]:

@@ -102,7 +102,8 @@ class Ledger:
         new = {file: digest for file, digest in new.items() if file not in altered}
         for file, digest in new.items():
             self._check_destination(self.folder / file, digest, file in old.files)
-        kept = {file: old.files[file] for file in sorted({*altered, *keep} & old.files.keys())}
+        staying = altered | {file for file in keep if (self.folder / file).exists()}
+        kept = {file: digests for file, digests in old.files.items() if file in staying}
         either = {file: [*old.files.get(file, []), digest] for file, digest in new.items()}
         source = old.source or record.source
         self._write(name, Record(old.files | either, source, "", old.rows), staged)

@@ -13,7 +13,8 @@ from shapeprior.files.options import DEFAULTS, ReadOptions
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import worker_count
 
-EXPORTS = ("stl", "ply", "geojson", "coco", "probability")
+EXPORTS = {"stl": (3,), "ply": (3,), "geojson": (2,), "coco": (2,), "probability": (2, 3)}
+"""What can be saved besides masks, and for images of which dimensions."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class RunOptions:
         if unknown := sorted(names - set(EXPORTS)):
             raise InputError(f"--export {unknown[0]} is not known. Give {', '.join(EXPORTS)}.")
         object.__setattr__(self, "exports", tuple(sorted(names)))
+
+    def check_exports(self, ndim: int) -> None:
+        """Refuse an export that images of `ndim` dimensions cannot have."""
+        fitting = [kind for kind, dimensions in EXPORTS.items() if ndim in dimensions]
+        if unfit := [kind for kind in self.exports if kind not in fitting]:
+            raise InputError(f"--export {unfit[0]} is not for {ndim}D. Give {', '.join(fitting)}.")
 
     def list_cases(self, inputs: Paths) -> list[Entry]:
         """Return the cases of `inputs`. Read each with `read_image(entry, self.reading)`."""

@@ -12,7 +12,7 @@ import numpy as np
 from shapeprior.cohort.case import Case
 from shapeprior.cohort.fingerprints import digest_of, fingerprint
 from shapeprior.cohort.ledger import Ledger, Record
-from shapeprior.cohort.outputs import describe_mask
+from shapeprior.cohort.outputs import DRAWN_FROM_MASK, describe_mask
 from shapeprior.files.options import ReadOptions
 from shapeprior.files.pairing import on_grid_of
 from shapeprior.files.reading import read_mask
@@ -39,7 +39,8 @@ def update_case(work: Work, ledger: Ledger, settings: str, case: Case) -> tuple[
         staged = replace(case, folder=folder)
         found = _measure_again(staged, case.mask_path, record) if corrected else work(staged)
         wanted.rows = [{column: _plain(value) for column, value in row.items()} for row in found]
-        ledger.publish(case.name, folder, wanted, keep=record.files if corrected else ())
+        others = [file for file in record.files if not file.startswith(DRAWN_FROM_MASK)]
+        ledger.publish(case.name, folder, wanted, keep=others if corrected else ())
     return list(wanted.rows), False
 
 

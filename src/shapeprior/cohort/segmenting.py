@@ -1,6 +1,5 @@
 """The `segment` command's call."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,6 @@ from shapeprior.cohort.outputs import save_mask
 from shapeprior.cohort.runner import Run, run_cases
 from shapeprior.files.listing import PathLike, Paths
 from shapeprior.files.writing import Row
-from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import Progress, no_progress
 from shapeprior.model.model import Model, load_model
 
@@ -32,10 +30,9 @@ def segment_files(
     `settings` are keywords of `Model.segment`, such as `prior_weight`, or of `RunOptions`.
     """
     options, settings = options.split(settings)
-    weight = settings.get("prior_weight", 1.0)
-    if not (math.isfinite(weight) and weight >= 0):
-        raise InputError(f"A prior weight of {weight} is not usable. Give 0 or more.")
     loaded = model if isinstance(model, Model) else load_model(model)
+    loaded.check(**settings)
+    options.check_exports(loaded.ndim)
     return run_cases(
         partial(_segment_case, loaded, settings),
         inputs,
@@ -51,7 +48,7 @@ def segment_files(
 def _segment_case(model: Model, settings: dict[str, Any], case: Case) -> list[Row]:
     image = case.read_image()
     result = model.segment(image, **settings)
-    rows = save_mask(case, image, result.mask, list(result.labels))
+    rows = save_mask(case, image, result.mask, list(result.labels), result.probability)
     return [
         {**row, "confidence": found.confidence, "status": found.status}
         for row, found in zip(rows, result.labels.values(), strict=True)
