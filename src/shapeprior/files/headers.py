@@ -32,6 +32,8 @@ class Header:
         What the format's writer needs to save a result with the same geometry.
     turn, upright
         The EXIF orientation that was applied; whether a mask is known to be drawn upright.
+    photo_turn
+        The EXIF orientation of the photo that a result of this library was made from.
     descending
         The DICOM slices are numbered against the array's order.
     drawn, lossy, alpha, palette
@@ -51,6 +53,7 @@ class Header:
     native: Any = None
     turn: int = 1
     upright: bool = False
+    photo_turn: int = 1
     descending: bool = False
     drawn: bool = False
     lossy: bool = False

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from shapeprior.files.atomic import atomic_write
-from shapeprior.files.formats import format_of
+from shapeprior.files.formats import writer_of
 from shapeprior.files.listing import PathLike
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
@@ -18,7 +18,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def write_image(path: PathLike, image: Image) -> None:
     """Save an image or mask in the format that `path` names, with its source file's geometry."""
     path = Path(path)
-    module = format_of(path).module
+    module = writer_of(path)
     with atomic_write(path) as temporary:
         try:
             module.write(temporary, image)
