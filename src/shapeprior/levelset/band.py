@@ -14,7 +14,7 @@ class Band:
 
     def __init__(self, start: Array, grid: Grid) -> None:
         spacing = grid.spacing
-        self.far = np.float32(max(3 * spacing.min(), 2 * spacing.max()))
+        self.far = half_width(grid)
         shape = (1,) * (3 - grid.ndim) + grid.shape
         self._spacing = np.array([spacing.max()] * (3 - grid.ndim) + list(spacing), np.float32)
         self._diffusion = np.float32(np.sum(np.sort(spacing)[: max(grid.ndim - 1, 1)] ** -2.0))
@@ -93,6 +93,11 @@ class Band:
         self._outers = first + kernels.extrapolate(
             self._phi, self._rise, self._flags, outer, self._strides, self._spacing, self.far
         )
+
+
+def half_width(grid: Grid) -> np.float32:
+    """Return the physical distance at which a level set is clamped."""
+    return np.float32(max(3 * grid.spacing.min(), 2 * grid.spacing.max()))
 
 
 def _frame_flags(shape: tuple[int, ...]) -> Array:

@@ -10,6 +10,7 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.levelset.band import Band
+from shapeprior.levelset.field import Field
 from shapeprior.levelset.rest import Rest
 from shapeprior.levelset.term import Force, Term
 
@@ -68,13 +69,16 @@ def evolve_contour(
         Called after each step with its number and a read-only view of the level set; copy the
         view to keep it.
     """
-    band = Band(_level_set(start, grid), grid)
+    band: Band | Field = Band(_level_set(start, grid), grid)
     forces = _Forces(terms, grid)
+    forces.refresh(band.phi, 0)
+    if forces.total.regularity > 0:
+        band = Field(band.finish(), grid, forces.total.regularity)
     window = max([_SHORTEST_WINDOW, *(term.interval for term in terms)])
     rest = Rest(band, tolerance * window)
     steps, time, reason = 0, 0.0, StopReason.STEP_LIMIT
     while steps < max_steps:
-        if len(band.contour) or steps == 0:
+        if len(band.contour) and steps > 0:
             forces.refresh(band.phi, steps)
         if steps % window == 0:
             rest.mark()
@@ -125,7 +129,7 @@ class _Forces:
                 self._latest[index] = _checked(term.force(phi, self._grid), term, self._grid)
                 stale = True
         if stale:
-            self._total = total = sum(self._latest, Force())
+            self.total = total = sum(self._latest, Force())
             advection = np.empty(0) if total.advection is None else total.advection
             if advection.size and self._grid.ndim < 3:
                 advection = np.insert(advection, [0] * (3 - self._grid.ndim), 0, axis=-1)
@@ -135,7 +139,7 @@ class _Forces:
                 _flat(advection),
             )
 
-    def seed(self, band: Band) -> None:
+    def seed(self, band: Band | Field) -> None:
         """Open holes and start islands where a term that acts everywhere asks for them.
 
         The other terms can refuse: the summed speed must agree, and outweigh the curvature of
@@ -147,12 +151,12 @@ class _Forces:
             return
         grid, phi = self._grid, band.phi
         side = np.sign(phi)
-        seeds = (np.abs(phi) == band.far) & (sum(speeds) * side > 0)
+        seeds = (np.abs(phi) >= band.far) & (sum(speeds) * side > 0)
         if not seeds.any():
             return
-        speed = np.broadcast_to(self._total.speed, grid.shape)
+        speed = np.broadcast_to(self.total.speed, grid.shape)
         smooth = gaussian(speed, grid.spacing.min() / grid.spacing)
-        resistance = self._total.curvature * (grid.ndim - 1) / (_SEED_RADIUS * grid.spacing.min())
+        resistance = self.total.curvature * (grid.ndim - 1) / (_SEED_RADIUS * grid.spacing.min())
         seeds &= np.minimum(speed * side, smooth * side) > resistance
         if seeds.any():
             band.restart(np.where(seeds, -phi, phi))
@@ -176,6 +180,6 @@ def _checked(force: Force, term: Term, grid: Grid) -> Force:
             )
         if not np.isfinite(values).all():
             raise InputError(f"{name} gave a force that is not finite. Remove NaN from its input.")
-    if np.min(force.curvature) < 0:
-        raise InputError(f"{name} gave a negative curvature weight. Use 0 or more.")
+    if min(np.min(force.curvature), force.regularity) < 0:
+        raise InputError(f"{name} gave a negative smoothing weight. Use 0 or more.")
     return force

@@ -5,7 +5,9 @@ contrast between the sides, so a sample typical of one side gives about ±`weigh
 to resist noise.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -19,40 +21,47 @@ _TINY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class ChanVese:
+class _OnImage:
+    image: Array
+
+    @cached_property
+    def _values(self) -> Callable[[Grid], Array]:
+        return cache(partial(standardised, self.image))
+
+
+@dataclass(frozen=True, eq=False)
+class ChanVese(_OnImage):
     """Give each sample to the side whose mean over the whole image is nearer."""
 
-    image: Array
     weight: float = 1.0
     interval: int = 4
     everywhere: bool = True
 
     def force(self, phi: Array, grid: Grid) -> Force:
-        values = standardised(self.image, grid).reshape(grid.size, -1)
+        values = self._values(grid).reshape(grid.size, -1)
         inside = (phi < 0).astype(np.float32).ravel()
         count, total = float(inside.sum()), inside @ values
         inner, outer = total / max(count, 1), -total / max(grid.size - count, 1)
         slope = 2 * (inner - outer) / (np.square(inner - outer).sum() + _TINY)
-        speed = values.dot(slope) - slope @ (inner + outer) / 2
+        speed = np.einsum("nc,c", values, slope) - slope @ (inner + outer) / 2
         return Force(_limited(speed, self.weight).reshape(grid.shape))
 
 
 @dataclass(frozen=True, eq=False)
-class LocalBinaryFitting:
+class LocalBinaryFitting(_OnImage):
     """Give each sample to the side whose means nearby fit it better, whatever the lighting.
 
     `sigma` is the physical width of the Gaussian that "nearby" stands for. A very wide one gives
     `ChanVese`.
     """
 
-    image: Array
     sigma: float
     weight: float = 1.0
     interval: int = 4
     everywhere: bool = True
 
     def force(self, phi: Array, grid: Grid) -> Force:
-        values, window = standardised(self.image, grid), Window(grid, self.sigma)
+        values, window = self._values(grid), Window(grid, self.sigma)
         inner, outer, both = _local_means(values, phi, window)
         gap = inner - outer
         contrast = np.square(gap).sum(axis=-1, keepdims=True)
@@ -65,7 +74,7 @@ class LocalBinaryFitting:
 
 
 @dataclass(frozen=True, eq=False)
-class Threshold:
+class Threshold(_OnImage):
     """Move at ±`weight` * (I - T) towards the place where the brightness I crosses a threshold T.
 
     I is in standard deviations of the image. T lies halfway between the means on the two sides of
@@ -73,7 +82,6 @@ class Threshold:
     brighter than its surroundings; without it the current contour decides.
     """
 
-    image: Array
     sigma: float
     weight: float = 1.0
     bright: bool | None = None
@@ -81,7 +89,7 @@ class Threshold:
     everywhere: ClassVar[bool] = False
 
     def force(self, phi: Array, grid: Grid) -> Force:
-        grey = standardised(standardised(self.image, grid).mean(axis=-1), grid)
+        grey = standardised(self._values(grid).mean(axis=-1), grid)
         window = Window(grid, self.sigma)
         inner, outer, both = _local_means(grey, phi, window)
         bright = np.vdot(inner - outer, both) > 0 if self.bright is None else self.bright

@@ -1,4 +1,4 @@
-"""An image's values at unit scale, and their averages around each sample."""
+"""An image's values at unit scale, and their differences and averages around each sample."""
 
 import numpy as np
 
@@ -16,9 +16,15 @@ def standardised(image: Array, grid: Grid) -> Array:
             "Build the term on the contour's grid."
         )
     values = image.reshape(grid.size, -1).astype(np.float64)
+    values -= values[0].copy()  # so that a constant image is exactly 0
     values -= values.mean(axis=0)
     values /= np.sqrt(np.vdot(values, values) / grid.size) or 1
     return values.astype(np.float32).reshape(*grid.shape, -1)
+
+
+def ahead(values: Array, axis: int) -> Array:
+    """Return the difference to the next sample, which is 0 at the frame."""
+    return np.diff(values, axis=axis, append=values.take([-1], axis))
 
 
 class Window:

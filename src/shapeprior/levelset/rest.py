@@ -3,6 +3,7 @@
 import numpy as np
 
 from shapeprior.levelset.band import Band
+from shapeprior.levelset.field import Field
 
 _TREMOR = 0.25  # cells: the widest back-and-forth that counts as rest
 
@@ -14,7 +15,7 @@ class Rest:
     Only movement beyond the small range of values that a sample has already had is progress.
     """
 
-    def __init__(self, band: Band, allowed: float) -> None:
+    def __init__(self, band: Band | Field, allowed: float) -> None:
         """`allowed` is the progress, in cells a run, below which the contour is at rest."""
         self._band, self._allowed = band, allowed
         self._low, self._high = np.full((2, band.phi.size), np.nan, np.float32)

@@ -22,18 +22,23 @@ class Force:
         A number or a field (*grid.shape), never negative: the weight of the mean-curvature flow.
     advection
         A field (*grid.shape, d) of physical velocities along the array's axes.
+    regularity
+        The weight μ of ∇²φ - κ, which keeps φ near a distance map. Above 0, the whole level set
+        evolves under it, in place of a narrow band whose distances are rebuilt at every step.
     """
 
     speed: float | Array = 0.0
     curvature: float | Array = 0.0
     advection: Array | None = None
+    regularity: float = 0.0
 
     def __add__(self, other: Force) -> Force:
         if self.advection is None or other.advection is None:
             advection = other.advection if self.advection is None else self.advection
         else:
             advection = self.advection + other.advection
-        return Force(self.speed + other.speed, self.curvature + other.curvature, advection)
+        speed, curvature = self.speed + other.speed, self.curvature + other.curvature
+        return Force(speed, curvature, advection, self.regularity + other.regularity)
 
 
 class Term(Protocol):

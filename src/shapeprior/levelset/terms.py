@@ -32,6 +32,19 @@ class Curvature(_Fixed):
 
 
 @dataclass(frozen=True, eq=False)
+class Regulariser(_Fixed):
+    """Keep the level set near a distance map by the flow `weight` * (∇²φ - κ) over the whole grid.
+
+    Without this term the narrow band holds the distances exactly, and is many times faster.
+    """
+
+    weight: float = 0.2
+
+    def force(self, phi: Array, grid: Grid) -> Force:
+        return Force(regularity=self.weight)
+
+
+@dataclass(frozen=True, eq=False)
 class Region(_Fixed):
     """Move the contour to the zero crossing of `log_odds` (*spatial), positive for the object.
 

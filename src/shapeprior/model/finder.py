@@ -91,9 +91,9 @@ class Finder:
         """
         grid, zooms = scene.grid(image.grid), [scene.zoom(image.grid)]
         maps = describe(image.on(grid), grid)
-        searched, templates = maps, self.templates
+        searched, templates, power = maps, self.templates, grid.ndim / 4
         if chance is not None:
-            searched, templates = _with_chance(chance, maps), self._trusting
+            searched, templates, power = _with_chance(chance, maps), self._trusting, grid.ndim / 2
         allowed = allowed or self.poses
         usual_sizes = np.array_equal(allowed.scales, self.poses.scales)
         if self.one_size and 1 / _LARGEST_CANVAS < zooms[0] < _LARGEST_CANVAS:
@@ -103,10 +103,10 @@ class Finder:
         noise, typical = templates.noise, math.log(zooms[0])
 
         def judge(sums: Array, positions: Array, log_scales: Array) -> Array:
-            # A small window packs more edges into each cell, and matches by accident more often.
+            # A small window packs more into each cell, and matches by accident more often.
             larger = log_scales - typical
             nats = place(positions) - larger + (size(log_scales) if usual_sizes else 0)
-            return sums * np.exp(larger * grid.ndim / 4) - noise * nats
+            return sums * np.exp(power * larger) - noise * nats
 
         found = find_poses(searched, grid, templates, allowed, count, judge)
         if self.details is None or chance is not None:
