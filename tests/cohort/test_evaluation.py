@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import shapeprior as sp
+from shapeprior.files.options import ReadOptions
 
 TRUTH = np.zeros((6, 8), np.uint8)
 TRUTH[1, 1:5], TRUTH[4, 1:5] = 1, 2
@@ -43,6 +44,15 @@ def test_area_grades_see_the_size_of_all_labels_and_not_their_place(size, grade)
     result = sp.evaluate((places < size) * 1, (places >= 200) * (1 + places % 2))
     assert result.area_grades == {"accurate": 0, "fair": 0, "failed": 0, grade: 1}
     assert result.dice == 0
+
+
+def test_names_and_label_conventions_are_reconciled_in_a_tree(tmp_path):
+    sp.write_image(tmp_path / "truth/p1/A_mask.png", sp.Image((TRUTH > 0) * 255))
+    sp.write_image(tmp_path / "found/p1/a.png", sp.Image(TRUTH == 1))
+    reading = ReadOptions(spacing=0.5)
+    result = sp.evaluate(tmp_path / "found", tmp_path / "truth", recursive=True, reading=reading)
+    assert result.by_case() == {"p1/A_mask": pytest.approx(2 / 3)}
+    assert (result.hausdorff95, result.unit) == (1.5, "mm")
 
 
 def test_labels_limit_what_is_scored():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.runner import FAILED, cause_of
-from shapeprior.files.formats import case_name
-from shapeprior.files.listing import by_case, list_files
-from shapeprior.files.pairing import is_bare, on_grid_of, placed_like
+from shapeprior.files.listing import Entry, entry_of
+from shapeprior.files.matching import match_cases
+from shapeprior.files.options import ReadOptions
+from shapeprior.files.pairing import comparable, is_bare, placed_like, read_prediction
 from shapeprior.files.reading import Source, as_mask
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
@@ -113,55 +115,64 @@ class Evaluation:
 def evaluate(
     predicted: Source,
     truth: Source,
+    options: RunOptions = DEFAULT_RUN,
     *,
     labels: Sequence[int] | None = None,
-    jobs: int | None = None,
     progress: Progress = no_progress,
+    **settings: Any,
 ) -> Evaluation:
     """Score predicted masks by Dice, 95% Hausdorff distance and mean surface distance.
 
     Give two folders, paired by case name, or two masks as paths, arrays or `Image`s. Each case is
     scored on the labels in its truth, or those of them in `labels`. A blank, missing or unreadable
     prediction counts against the means; an unreadable truth raises `InputError`.
+    `settings` are keywords of `RunOptions`: `jobs`, `recursive` or `reading`.
     """
-    pairs = _pairs(predicted, truth)
+    options = replace(options, **settings)
+    pairs, single = _pairs(predicted, truth, options)
     scores: list[Score] = []
-    for done, more in enumerate(ordered_map(partial(_score_case, labels), pairs, jobs), 1):
+    score = partial(_score_case, labels, options.reading)
+    for done, more in enumerate(ordered_map(score, pairs, options.jobs), 1):
         scores += more
         progress("Scoring", done, len(pairs))
     evaluation = Evaluation(tuple(scores))
     if labels is not None and not evaluation.by_label():
         raise InputError(f"No true mask has any of the labels {list(labels)}. Change the labels.")
-    if evaluation.failures and not _is_folder(truth):
+    if evaluation.failures and single:
         raise InputError(scores[0].cause)
     return evaluation
 
 
-def _is_folder(source: Source) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
+def _cases(source: Source, options: RunOptions) -> list[Entry] | None:
+    """Return the cases of a folder or COCO file, or None if `source` is one mask."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    cases = options.list_cases(source, masks=True)
+    return cases if len(cases) > 1 or cases[0].path != Path(source) else None
 
 
-def _pairs(predicted: Source, truth: Source) -> list[_Pair]:
-    if not (_is_folder(predicted) or _is_folder(truth)):
-        name = case_name(Path(truth)) if isinstance(truth, str | os.PathLike) else "1"
-        return [(name, predicted, truth)]
+def _pairs(predicted: Source, truth: Source, options: RunOptions) -> tuple[list[_Pair], bool]:
+    """Return the pairs to score, and whether the truth is one mask."""
+    predictions, truths = _cases(predicted, options), _cases(truth, options)
+    if predictions is None and truths is None:
+        name = entry_of(truth).name if isinstance(truth, str | os.PathLike) else "1"
+        return [(name, predicted, truth)], True
     if not (isinstance(predicted, str | os.PathLike) and isinstance(truth, str | os.PathLike)):
         raise InputError("A folder cannot be paired with an array. Give two folders or two masks.")
-    found, truths = by_case(list_files(predicted)), by_case(list_files(truth))
-    if not found.keys() & truths.keys():
+    wanted = truths or [entry_of(truth)]
+    found = dict(match_cases(wanted, predictions or [entry_of(predicted)]).pairs)
+    if not found:
         raise InputError(
             f"No mask in {predicted} is named as one in {truth}. Give each pair the same name."
         )
-    wanted = truths if _is_folder(predicted) else found
-    return [(name, found.get(name), truths[name]) for name in wanted]
+    return [(e.name, found.get(e), e) for e in (wanted if predictions else found)], truths is None
 
 
-def _score_case(labels: Sequence[int] | None, pair: _Pair) -> list[Score]:
+def _score_case(labels: Sequence[int] | None, reading: ReadOptions, pair: _Pair) -> list[Score]:
     name, predicted, source = pair
     if is_bare(source) and predicted is not None:
-        source = placed_like(source, as_mask(predicted))
-    truth = as_mask(source)
-    found, status, cause = _prediction(predicted, truth)
+        source = placed_like(source, as_mask(predicted, reading))
+    found, truth, status, cause = _compared(predicted, as_mask(source, reading), reading)
     expected = truth.array
     if labels is not None:
         found, expected = (values * np.isin(values, labels) for values in (found, expected))
@@ -178,12 +189,15 @@ def _score_case(labels: Sequence[int] | None, pair: _Pair) -> list[Score]:
     return scores
 
 
-def _prediction(source: Source | None, truth: Image) -> tuple[np.ndarray, str, str]:
-    """Return the predicted labels on the truth's grid, with a status and a failure's cause."""
+def _compared(
+    source: Source | None, truth: Image, reading: ReadOptions
+) -> tuple[np.ndarray, Image, str, str]:
+    """Return the predicted labels and the truth on one grid, a status and a failure's cause."""
     if source is None:
-        return np.zeros_like(truth.array), "missing", ""
+        return np.zeros_like(truth.array), truth, "missing", ""
     try:
-        return on_grid_of(as_mask(placed_like(source, truth)), truth).array, "ok", ""
+        found, expected = comparable(read_prediction(source, truth, reading), truth, reading)
     except InputError as error:
         origin = Path(source) if isinstance(source, str | os.PathLike) else "The prediction"
-        return np.zeros_like(truth.array), FAILED, cause_of(error, origin)
+        return np.zeros_like(truth.array), truth, FAILED, cause_of(error, origin)
+    return found.array, expected, "ok", ""

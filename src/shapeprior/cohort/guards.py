@@ -28,6 +28,14 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[PathLike] = ()) -> N
             raise InputError(f"{nearest} is not a folder you can write in. Choose another output.")
 
 
+def in_the_way(path: Path) -> InputError:
+    """Return the refusal to replace a file that is not as a command left it."""
+    return InputError(
+        f"{path} was written or changed by someone else. Move it away, or replace it with "
+        "--overwrite."
+    )
+
+
 def _identity(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_dev, status.st_ino

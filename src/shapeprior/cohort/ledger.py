@@ -18,11 +18,11 @@ import locket
 import msgspec
 
 from shapeprior.cohort.fingerprints import digest_of
-from shapeprior.cohort.guards import check_outputs
+from shapeprior.cohort.guards import check_outputs, in_the_way
 from shapeprior.files.listing import PathLike
 from shapeprior.grid.errors import InputError
 
-_HIDDEN = ".shapeprior"
+HIDDEN = ".shapeprior"
 WHOLE_RUN = ""
 """The name of the record of files that belong to no one case."""
 
@@ -72,14 +72,14 @@ class Ledger:
         for file in () if self.overwrite else files:
             path = self.folder / file
             if path.exists() and digest_of(path) not in known.get(file, ()):
-                raise _in_the_way(path)
+                raise in_the_way(path)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield an empty folder, from which `publish` takes files."""
-        if not (self.folder / _HIDDEN).is_dir():
+        if not (self.folder / HIDDEN).is_dir():
             raise InputError(f"{self.folder} is out of reach. Choose a folder that workers share.")
-        folder = self.folder / _HIDDEN / "staging" / secrets.token_hex(8)
+        folder = self.folder / HIDDEN / "staging" / secrets.token_hex(8)
         folder.mkdir(parents=True)
         try:
             yield folder
@@ -126,7 +126,7 @@ class Ledger:
             if path.resolve() in self.inputs:
                 raise InputError(f"Writing {path} would replace an input. Choose another output.")
             if not (on_record or self.overwrite or digest_of(path) == digest):
-                raise _in_the_way(path)
+                raise in_the_way(path)
 
     def _remove(self, file: str) -> None:
         path = self.folder / file
@@ -136,7 +136,7 @@ class Ledger:
 
     def _path(self, name: str) -> Path:
         key = hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
-        return self.folder / _HIDDEN / self.command / f"{key}.json"
+        return self.folder / HIDDEN / self.command / f"{key}.json"
 
     def _write(self, name: str, record: Record, staged: Path) -> None:
         temporary = staged / ".record"
@@ -151,7 +151,7 @@ def open_ledger(
 ) -> Iterator[Ledger]:
     """Lock `output` against other runs, and clear what a killed one left half written."""
     folder = Path(output).absolute()
-    hidden, real = folder / _HIDDEN, folder.resolve()
+    hidden, real = folder / HIDDEN, folder.resolve()
     hidden.mkdir(parents=True, exist_ok=True)
     inside = (path for path in (Path(p).resolve() for p in inputs) if path.is_relative_to(real))
     with ExitStack() as stack:
@@ -181,15 +181,8 @@ def output_folder(
     `files` is refused that would replace an input or, without `overwrite`, someone else's work.
     """
     files, inputs = list(files), list(inputs)
-    check_outputs([Path(output) / file for file in files or [_HIDDEN + "/lock"]], inputs)
+    check_outputs([Path(output) / file for file in files or [HIDDEN + "/lock"]], inputs)
     with open_ledger(output, command, inputs, overwrite) as ledger, ledger.staging() as staged:
         ledger.check_replaceable(WHOLE_RUN, [*files, *ledger.read(WHOLE_RUN).files])
         yield staged
         ledger.publish(WHOLE_RUN, staged, Record())
-
-
-def _in_the_way(path: Path) -> InputError:
-    return InputError(
-        f"{path} was written or changed by someone else. Move it away, or replace it with "
-        "--overwrite."
-    )

@@ -58,9 +58,9 @@ class RunOptions:
         if unfit := [kind for kind in self.exports if kind not in fitting]:
             raise InputError(f"--export {unfit[0]} is not for {ndim}D. Give {', '.join(fitting)}.")
 
-    def list_cases(self, inputs: Paths) -> list[Entry]:
-        """Return the cases of `inputs`. Read each with `read_image(entry, self.reading)`."""
-        return list_cases(inputs, recursive=self.recursive, options=self.reading)
+    def list_cases(self, inputs: Paths, masks: bool = False) -> list[Entry]:
+        """Return the images, or the `masks`, of `inputs`. Read each with `self.reading`."""
+        return list_cases(inputs, recursive=self.recursive, options=self.reading, masks=masks)
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:

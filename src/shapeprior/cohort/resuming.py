@@ -84,8 +84,10 @@ def _reading(case: Case) -> object:
 
 def _measure_again(case: Case, corrected: Path, record: Record) -> list[Row]:
     image = case.read_image()
-    as_saved = ReadOptions(invert=False, max_values=case.options.reading.max_values)
-    mask = on_grid_of(read_mask(corrected, as_saved), image).array
+    as_saved = ReadOptions(
+        invert=False, mask_grid="upright", max_values=case.options.reading.max_values
+    )
+    mask = on_grid_of(read_mask(corrected, as_saved), image, as_saved).array
     earlier = (row["label"] for row in record.rows if row.get("label"))
     labels = sorted({*earlier, *np.unique(mask[mask > 0]).tolist()})
     return [{**row, "status": CORRECTED} for row in describe_mask(case, image, mask, labels)]

@@ -16,7 +16,7 @@ from shapeprior import __version__
 from shapeprior.cohort.case import Case
 from shapeprior.cohort.fingerprints import fingerprint
 from shapeprior.cohort.guards import check_outputs
-from shapeprior.cohort.ledger import WHOLE_RUN, Record, open_ledger
+from shapeprior.cohort.ledger import HIDDEN, WHOLE_RUN, Record, open_ledger
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.resuming import Work, give_up, update_case
 from shapeprior.files.listing import Entry, PathLike, Paths
@@ -56,6 +56,7 @@ def run_cases(
     options: RunOptions = DEFAULT_RUN,
     *,
     stage: str,
+    masks: bool = False,
     also_read: Iterable[PathLike] = (),
     companions: Callable[[Entry], Iterable[Entry]] = lambda entry: (),
     progress: Progress = no_progress,
@@ -72,6 +73,8 @@ def run_cases(
         A `functools.partial` that binds every model, array and setting that the result depends on.
     stage
         The progress bar's title, which also tells this command's outputs from another's.
+    masks
+        Whether the inputs are masks, which matters where annotations lie beside their images.
     also_read
         Other files that no output may replace.
     companions
@@ -81,7 +84,7 @@ def run_cases(
     options = _absolute_options(options)
     cases = [
         Case(_absolute(entry), folder, options, tuple(map(_absolute, companions(entry))))
-        for entry in _entries(inputs, folder, options)
+        for entry in _entries(inputs, folder, options, masks)
     ]
     read = [*also_read, *(f for c in cases for e in (c.entry, *c.companions) for f in e.files)]
     if isinstance(options.reading.spacing, Path):
@@ -126,12 +129,12 @@ def cause_of(error: Exception, origin: object) -> str:
     return text if text.startswith(str(origin)) else f"{origin}: {text}"
 
 
-def _entries(inputs: Paths, output: Path, options: RunOptions) -> list[Entry]:
+def _entries(inputs: Paths, output: Path, options: RunOptions, masks: bool) -> list[Entry]:
     """List the cases, less the results that a recursive listing finds in the output folder."""
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    entries, real = options.list_cases(given), output.resolve()
+    entries, real = options.list_cases(given, masks), output.resolve()
     roots = [Path(path).resolve() for path in given]
-    if (output / ".shapeprior").is_dir() and not any(root.is_relative_to(real) for root in roots):
+    if (output / HIDDEN).is_dir() and not any(root.is_relative_to(real) for root in roots):
         return [entry for entry in entries if not entry.path.parent.resolve().is_relative_to(real)]
     return entries
 

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shapeprior.cli.console import exit_on_failures, progress_bars
-from shapeprior.cli.options import Jobs, Labels, parse_labels
+from shapeprior.cli.options import Labels, parse_labels
+from shapeprior.cli.shared import shared_flags
 
 if TYPE_CHECKING:
     from shapeprior.cohort.evaluation import Evaluation, Score
+    from shapeprior.cohort.options import RunOptions
 
 
+@shared_flags(without=("scheduler", "overwrite", "exports"))
 def evaluate(
     predicted: Annotated[
         Path, typer.Argument(metavar="PREDICTED", help="A mask or a folder of masks.")
@@ -22,7 +25,8 @@ def evaluate(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="The true masks, named alike.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     labels: Labels = None,
-    jobs: Jobs = None,
+    *,
+    options: RunOptions,
 ) -> None:
     """Score masks against the truth, by case and label.
 
@@ -37,9 +41,7 @@ def evaluate(
     from shapeprior.cohort.evaluation import evaluate
 
     with progress_bars() as progress:
-        result = evaluate(
-            predicted, truth, labels=parse_labels(labels), jobs=jobs, progress=progress
-        )
+        result = evaluate(predicted, truth, options, labels=parse_labels(labels), progress=progress)
     if as_json:
         typer.echo(json.dumps(result.as_dict(), indent=2))
     else:

@@ -1,14 +1,21 @@
 """`shapeprior learn`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shapeprior.cli.console import progress_bars
-from shapeprior.cli.options import Jobs, Labels, parse_labels
+from shapeprior.cli.options import Labels, parse_labels
+from shapeprior.cli.shared import shared_flags
+
+if TYPE_CHECKING:
+    from shapeprior.cohort.options import RunOptions
 
 
+@shared_flags(without=("scheduler", "exports"))
 def learn(
     masks: Annotated[
         list[Path], typer.Option(metavar="DIR", help="A folder of masks; repeat it for several.")
@@ -21,24 +28,26 @@ def learn(
         typer.Option(metavar="DIR", help="A folder of their images, named as the masks are."),
     ] = None,
     labels: Labels = None,
-    jobs: Jobs = None,
+    *,
+    options: RunOptions,
 ) -> None:
     """Learn a model from outlined examples.
 
     In a mask, 0 is the background and each other value is a label. Without --images, the model
-    knows the object's shapes and not its appearance.
+    knows the object's shapes and not its appearance. The model holds the examples' pixels, and
+    MODEL.examples.csv their names.
 
     \b
     Example:
       shapeprior learn --masks train/masks --images train/images -o organ.model
     """
-    from shapeprior.cohort.learning import learn_files
+    from shapeprior.cohort.learning import key_path, learn_files
 
     with progress_bars() as progress:
         model = learn_files(
-            masks, images, output, labels=parse_labels(labels), jobs=jobs, progress=progress
+            masks, images, output, options, labels=parse_labels(labels), progress=progress
         )
     typer.echo(
         f"Learned label(s) {', '.join(map(str, model.labels))} from {model.example_count} "
-        f"{model.ndim}D example(s). Saved {output}"
+        f"{model.ndim}D example(s). Saved {output}, and their names in {key_path(output)}"
     )
