@@ -114,13 +114,13 @@ def _by_name(masks: Sequence[Image], origins: Sequence[str], strict: bool) -> li
 def _by_colour(masks: Sequence[Image]) -> list[Image]:
     """Give a colour one value in every file: its palette index, if the palettes agree on it."""
     legends = [{k: c for k, c in header_of(mask).colours.items() if k} for mask in masks]
-    indices: dict[tuple[int, ...], set[int]] = {}
-    for legend in legends:
-        for label, colour in legend.items():
-            if label != label_of(colour):
-                indices.setdefault(colour, set()).add(label)
-    agreed = all(len(found) == 1 for found in indices.values())
-    table = {colour: min(found) for colour, found in indices.items()} if agreed else {}
+    # A palette that repeats a colour cannot mean anything by it.
+    legends = [legend if len(set(legend.values())) == len(legend) else {} for legend in legends]
+    pairs = {(c, k) for legend in legends for k, c in legend.items() if k != label_of(c)}
+    table = dict(pairs)
+    numbered = [{table.get(c, label_of(c)) for c in legend.values()} for legend in legends]
+    if len(table) < len(pairs) or list(map(len, numbered)) != list(map(len, legends)):
+        table = {}
     return [
         _renumbered(mask, {k: table.get(c) or label_of(c) or 255 for k, c in legend.items()})
         for mask, legend in zip(masks, legends, strict=True)

@@ -6,7 +6,7 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array
 
 _MOST_CLASSES = 32
-_FEW_SHADES = 16  # up to here, every shade that is no blend is a label
+_FEW_BLENDS = 6  # up to here, shades with no flat part may as well be thin labels
 _NOISE = 48  # levels of 255 that compression moves a value by
 
 
@@ -39,24 +39,43 @@ def sharpened(values: Array, lossy: bool, table: Array | None = None) -> tuple[A
         np.min_scalar_type(len(shades))
     )
     shades = (shades[:, None] >> np.array([16, 8, 0])[-values.shape[-1] :] & 255).astype(np.int16)
-    flat = _flat(index)
-    areas = np.bincount(index[flat], minlength=len(shades))
-    solid = areas >= np.maximum(np.bincount(index.ravel()) / 10, 1)
     if len(shades) <= 2 and table is None:
         return index, shades
-    if not lossy and np.sum(~solid) < max(3, np.sum(solid) - 1):
+    flat = _flat(index)
+    areas = _solid_areas(index, flat)
+    blends = _blends(areas, len(shades))
+    if not (lossy or blends):
         return index, shades
-    few = len(shades) <= _FEW_SHADES and not lossy
-    table = _anchors(shades, areas * solid, lossy, few) if table is None else table
+    few = blends <= _FEW_BLENDS and not lossy
+    table = _anchors(shades, areas, lossy, few) if table is None else table
     classes = None if table is None else _assigned(index, flat, shades, table, few)
     if classes is not None and table is not None:
         return classes, table
-    if few and (solid.any() or shades.shape[1] == 1):
+    if few and (areas.any() or shades.shape[1] == 1):
         return index, shades
     raise InputError(
         f"The mask's channels hold {len(shades)} shades or fractional values that are neither flat "
         "regions nor their edges. Check that it is a mask, and give --mask-threshold."
     )
+
+
+def is_blended(indices: Array) -> bool:
+    """Say whether most of many palette indices occur only along edges."""
+    used = len(tally(indices)[0])
+    return used > _FEW_BLENDS and _blends(_solid_areas(indices, _flat(indices)), used) > _FEW_BLENDS
+
+
+def _solid_areas(index: Array, flat: Array) -> Array:
+    """Return each shade's number of flat pixels, or 0 where those are under a tenth of it."""
+    counts = np.bincount(index.ravel())
+    areas = np.bincount(index[flat], minlength=len(counts))
+    return areas * (10 * areas >= counts)
+
+
+def _blends(areas: Array, shades: int) -> int:
+    """Count the shades with no solid area, if they are too many to be small objects."""
+    solid = int(np.count_nonzero(areas))
+    return shades - solid if shades - solid >= max(3, solid - 1) else 0
 
 
 def _packed(values: Array) -> Array:

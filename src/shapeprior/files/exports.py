@@ -63,7 +63,8 @@ def write_coco(
     """
     values = _rows_and_columns(path, mask)
     height, width = values.shape
-    wanted, annotations = _labels(values, labels), []
+    wanted = _labels(values, labels)
+    annotations: list[dict[str, object]] = []
     for label in wanted:
         inside = values == label
         if not (polygons := _polygons(inside)):

@@ -139,7 +139,7 @@ def turned(values: Array, orientation: int, first: int = 0) -> Array:
     if orientation >= 5:
         values = values.swapaxes(first, first + 1)
     flips = {2: [1], 3: [0, 1], 4: [0], 6: [1], 7: [0, 1], 8: [0]}.get(orientation, [])
-    return np.flip(values, [first + axis for axis in flips])
+    return np.flip(values, tuple(first + axis for axis in flips))
 
 
 def _in_plane(affine: Array, flat: int) -> Array:

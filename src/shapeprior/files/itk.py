@@ -64,7 +64,7 @@ def read(path: Path, options: ReadOptions, as_mask: bool) -> Image:
     steps = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()
     lps[:ndim, :ndim], lps[:ndim, 3] = steps[:ndim, :ndim], reader.GetOrigin()[:ndim]
     blank = np.array_equal(lps, np.eye(4)) and not units
-    lps[:3] *= millimetres(unit)
+    lps[:3] *= millimetres(unit) or 1
     placed = bool({"space directions", "transformmatrix", "offset", "position"} & fields.keys())
     header = Header(placed=placed, sized=not blank, native=_Layout(ndim, unit), names=names)
     stated = placed or not blank or {"spacings", "elementspacing"} & fields.keys()

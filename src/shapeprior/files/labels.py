@@ -1,8 +1,10 @@
 """From the values in a mask file to labels."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from shapeprior.files.edges import flat_share, sharpened, tally
+from shapeprior.files.edges import flat_share, is_blended, sharpened, tally
 from shapeprior.files.headers import chosen, header_of, with_header
 from shapeprior.files.options import ReadOptions
 from shapeprior.grid.errors import InputError
@@ -24,13 +26,11 @@ def labels_of(mask: Image, options: ReadOptions, from_file: bool) -> Image:
     colours = dict(header.colours)
     if palette is not None:
         colours = _indexed_colours(values[..., 0], palette)
-        if colours and options.threshold is None:
-            drawn = False
-        else:
+        if not colours or options.threshold is not None:
             values, alpha, palette, colours = palette[values[..., 0]], True, None, {}
     if alpha:
         values, cut_out = _flattened(values, options)
-        drawn = drawn and not cut_out
+        options = replace(options, invert=False) if cut_out else options
     if options.layer is not None and not (header.drawn and values.shape[-1] == 3):
         values = values[..., [chosen(values.shape[-1], options.layer, "channels", "--layer")]]
     if values.shape[-1] > 1 and (values == values[..., :1]).all():
@@ -46,11 +46,10 @@ def labels_of(mask: Image, options: ReadOptions, from_file: bool) -> Image:
         labels, colours = _from_colours(values, header.lossy, options)
     else:
         levels = values[..., 0] if values.shape[-1] == 1 else values.max(axis=-1)
-        painted = from_file and header.drawn and palette is None
-        labels = _from_levels(levels, painted, header.lossy, options)
+        labels = _from_levels(levels, drawn and palette is None, header.lossy, options)
         if from_file and (drawn or options.invert):
             labels, light = _dark_background(labels, options.invert)
-            colours = colours if not options.invert else {}
+            colours = {} if options.invert or light > 0.5 else colours
     labels = np.ascontiguousarray(labels, np.min_scalar_type(int(labels.max())))
     if mask.header is None and not colours:
         return mask.with_array(labels)
@@ -86,14 +85,14 @@ def _indexed_colours(indices: Array, palette: Array) -> dict[int, Colour]:
     used = tally(indices)[0]
     shown = {int(index): tuple(palette[index, :3].tolist()) for index in used}
     greys = [colour[0] for colour in shown.values() if len(set(colour)) == 1]
-    if (palette[used[used > 0], 3] < 255).any():
+    if (palette[used[used > 0], 3] < 255).any() or is_blended(indices):
         return {}
     if all(colour == (255 - index,) * 3 for index, colour in shown.items()):
         return shown  # ImageJ's inverting table
     if len(greys) == len(used):
         ordered = greys == sorted(greys) and (used[0] == 0) == (greys[0] == 0)
         light = np.mean(palette[_border(indices), 0] == 255) > 0.5
-        return shown if ordered and not light and len(used) <= 32 else {}
+        return shown if ordered and not light else {}
     around, counts = tally(_border(indices))
     commonest = int(around[counts.argmax()])
     if commonest not in (0, 255) and shown[commonest] in (BLACK, WHITE) and shown.get(0) != BLACK:
@@ -180,8 +179,11 @@ def _from_levels(values: Array, painted: bool, lossy: bool, options: ReadOptions
     if not painted or not (64 <= top <= 255 or top == 65535):
         return values
     scale = 257 if top > 255 else 1
-    if not lossy and len(tally(values.astype(np.uint16))[0]) <= 4:
-        return values
+    shades, counts = tally(values.astype(np.uint16))
+    if not lossy and len(shades) <= 4:
+        near_ends = top == 255 and np.abs(shades - 127.5).min() > 122
+        specks = near_ends and shades[-2:][0] > 250 and counts[1:-1].sum() < counts[-1] / 20
+        return (values > 127) * np.uint8(255) if specks else values
     classes, table = sharpened((values // scale).astype(np.uint8)[..., None], lossy)
     levels = table[:, 0].astype(np.uint16)
     if lossy and len(levels) > 2:
@@ -191,7 +193,7 @@ def _from_levels(values: Array, painted: bool, lossy: bool, options: ReadOptions
         )
     if lossy:
         levels = np.where(levels > (levels.mean() if len(levels) == 2 else 127), 255, 0)
-    elif len(levels) == len(tally(values.astype(np.uint16))[0]) and scale > 1:
+    elif len(levels) == len(shades) and scale > 1:
         return values
     return (levels * scale)[classes]
 

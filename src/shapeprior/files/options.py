@@ -4,6 +4,8 @@ import math
 import os
 from dataclasses import dataclass
 
+import numpy as np
+
 from shapeprior.grid.errors import InputError
 
 MASK_GRIDS = ("position", "index", "array", "upright", "stored")
@@ -77,8 +79,7 @@ class ReadOptions:
         names = (self.classes,) if isinstance(self.classes, str) else tuple(self.classes)
         object.__setattr__(self, "classes", names)
         if not (self.spacing is None or isinstance(self.spacing, str | os.PathLike)):
-            given = self.spacing if hasattr(self.spacing, "__len__") else (self.spacing,)
-            steps = tuple(map(float, given))
+            steps = tuple(np.ravel(self.spacing).astype(float).tolist())
             if not (1 <= len(steps) <= 3 and all(0 < step < math.inf for step in steps)):
                 raise InputError(f"--spacing {steps} is not usable. Give 1 to 3 sizes above zero.")
             object.__setattr__(self, "spacing", steps)

@@ -80,7 +80,7 @@ def comparable(
 
 def _covers(grid: Grid, other: Grid) -> bool:
     """Say whether the field of view of `grid` holds that of `other`, to within a sample."""
-    slack = max(1, (other.spacing.max() / grid.spacing.max())) * 0.99
+    slack = 0.99 * max(1.0, float(other.spacing.max() / grid.spacing.max()))
     corners = grid.to_index(other.corners) + 0.5
     return bool((corners > -slack).all() and (corners < np.add(grid.shape, slack)).all())
 

@@ -104,7 +104,7 @@ def _layout(file: Any, options: ReadOptions) -> tuple[list[Any], tuple[int, ...]
     parts = [series for series in file.series if not series.keyframe.is_reduced] or file.series
     alike = all(part.shape == parts[0].shape and part.axes in ("YX", "YXS") for part in parts)
     if file.is_ome or not alike:
-        index = int(options.series) if (options.series or "").isdecimal() else None
+        index = int(options.series) if options.series and options.series.isdecimal() else None
         parts = [parts[chosen(len(parts), index, "separate images", "--series")]]
     sides = zip("Q" + parts[0].axes, (len(parts), *parts[0].shape), strict=True)
     kept = [(axis, side) for axis, side in sides if side > 1 or axis in "YX"]
