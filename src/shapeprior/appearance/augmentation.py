@@ -6,7 +6,6 @@ import numpy as np
 from numpy.random import Generator
 
 from shapeprior.appearance.covers import smooth_noise
-from shapeprior.appearance.features import brightness
 from shapeprior.appearance.views import View
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
@@ -29,30 +28,30 @@ def redeveloped(view: View, rng: Generator) -> View:
     return replace(view, values=values)
 
 
-def retinted(view: View, rng: Generator) -> View:
-    """Return a colour picture with its hues turned a little and another saturation."""
+def retinted(values: Array, turn: float, saturation: float) -> Array:
+    """Turn the hues of colour `values` (..., 3) by an angle in radians, and scale their strength."""
     grey = np.full((3, 3), 1 / 3)
-    turn = rotation_matrix(np.full(3, rng.normal(0, 0.15)))
-    matrix = grey + np.exp(rng.normal(0, 0.3)) * turn @ (np.eye(3) - grey)
-    return replace(view, values=view.values @ matrix.astype(np.float32))
+    rotation = rotation_matrix(np.full(3, turn / np.sqrt(3)))
+    return values @ (grey + saturation * rotation @ (np.eye(3) - grey)).astype(np.float32)
 
 
 def object_colour(view: View) -> Array:
-    """Return the mean (channels,) and the spread of brightness over the object, in one row."""
-    inside = view.values[view.anything >= 0.5 * view.anything.max()]
-    return np.r_[inside.mean(axis=0), brightness(inside).std() + 0.05].astype(np.float32)
+    """Return the mean over the object, shape (channels,)."""
+    return view.values[view.anything >= 0.5 * view.anything.max()].mean(axis=0)
 
 
-def repainted(view: View, own: Array, other: Array) -> View:
-    """Give the object the colour of another; both are results of `object_colour`."""
-    contrast = np.clip(other[-1] / own[-1], 0.6, 1.6)
-    painted = other[:-1] + (view.values - own[:-1]) * contrast
-    return replace(view, values=view.values + view.anything[..., None] * (painted - view.values))
+def repainted(view: View, own: Array, other: Array, rng: Generator) -> Array:
+    """Return colour values in which the object has roughly the `other` colour for its `own`."""
+    contrast, light = np.exp(rng.normal(0, 0.25)), rng.normal(0, 0.35)
+    values = view.values * np.float32(contrast) + (other + light - own * contrast).astype(
+        np.float32
+    )
+    return retinted(values, rng.normal(0, 0.4), rng.uniform(0, 1.4))
 
 
-def pasted(view: View, backdrop: Array) -> View:
-    """Return the object alone in front of `backdrop` (*shape, channels)."""
-    return replace(view, values=backdrop + view.anything[..., None] * (view.values - backdrop))
+def composed(view: View, front: Array, back: Array) -> View:
+    """Return the view with the object's pixels from `front`, and all others from `back`."""
+    return replace(view, values=back + view.anything[..., None] * (front - back))
 
 
 def without_object(view: View, rng: Generator) -> Array:

@@ -34,6 +34,8 @@ def add_cover(
     if patch.size == 0:
         return covered
     opacity = _outline(grid.cropped(box), centre, radii, rng)
+    if opacity[inside[box]].sum() > 0.5 * len(spots):
+        opacity = _outline(grid.cropped(box), centre, 0.6 * radii, rng)
     if rng.random() < 0.08:  # a shadow dims the object without hiding it
         patch += opacity[..., None] * rng.uniform(0.2, 0.5) * (values.min() - patch)
         return covered

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapeprior.appearance.evidence import Evidence
-from shapeprior.grid.geometry import Array
+from shapeprior.grid.geometry import Array, Grid
 
-_WIDTHS = {2: (16, 32, 48, 64, 64), 3: (24, 40, 56, 64)}
+_WIDTHS = {2: (16, 32, 48, 64, 64), 3: (24, 40, 64)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +21,18 @@ class Level:
     kernel: tuple[int, ...]
 
 
-def plan_levels(spacing: Array) -> tuple[Level, ...]:
+def plan_levels(grid: Grid) -> tuple[Level, ...]:
     """Halve the resolution at every level, along a thick axis only once the others catch up.
 
     No level works at full resolution: that would take most of the time, and the first level's
     channels carry the fine detail to the output.
     """
-    levels = []
-    for width in _WIDTHS[len(spacing)]:
+    levels: list[Level] = []
+    spacing = grid.spacing
+    for width in _WIDTHS[grid.ndim]:
         stride = np.where(spacing < 1.6 * spacing.min(), 2, 1)
         spacing = spacing * stride
-        kernel = np.where(spacing < 1.4 * spacing.min(), 3, 1)
+        kernel = np.where(spacing < (2.5 if levels else 1.4) * spacing.min(), 3, 1)
         levels.append(Level(width, tuple(stride.tolist()), tuple(kernel.tolist())))
     return tuple(levels)
 
@@ -52,21 +53,21 @@ class Network:
         return Evidence(np.ascontiguousarray(np.moveaxis(chances[1:-1], 0, -1)), chances[-1])
 
 
-def network_inputs(values: Array, shape: tuple[int, ...] | None, start: Array | int = 0) -> Array:
-    """Append to `values` (*patch, channels) each pixel's place in a frame of `shape`, and a flag.
+def network_inputs(
+    values: Array, seen: Array, frame: tuple[int, ...] | None, start: Array | int = 0
+) -> Array:
+    """Append to `values` (*patch, channels) where each pixel lies, and whether it is `seen`.
 
-    The patch begins at the frame's index `start`. A whole scene has no `shape` and no places.
+    The patch begins at the index `start` of a frame with the shape `frame`. A whole scene has none,
+    and gets zeros. `seen` (*patch) is 0 beyond the image.
     """
     *patch, channels = values.shape
     inputs = np.zeros((*patch, channels + len(patch) + 1), np.float32)
-    inputs[..., :channels] = values
-    if shape is not None:
-        inputs[..., -1] = 1
-        starts = np.broadcast_to(start, len(patch))
-        ramps = [
-            (s + np.arange(p) + 0.5) * 3 / n - 1.5
-            for s, p, n in zip(starts, patch, shape, strict=True)
-        ]
+    inputs[..., :channels] = np.arcsinh(values)  # very bright tissue should not drown the rest
+    if frame is not None:
+        inputs[..., -1] = np.float32(2) * seen - 1
+        sides = zip(np.broadcast_to(start, len(patch)), patch, frame, strict=True)
+        ramps = [(first + np.arange(n) + 0.5) * 3 / side - 1.5 for first, n, side in sides]
         for axis, ramp in enumerate(np.ix_(*ramps)):
             inputs[..., channels + axis] = ramp
     return inputs

@@ -16,7 +16,7 @@ from shapeprior.appearance.unet import channels_first, convolve, forward, one_th
 from shapeprior.grid.geometry import Array
 
 _TURN = float(
-    os.environ.get("TURN", 0.03)
+    os.environ.get("TURN", 0.05)
 )  # angle by which a step turns each filter, at the full rate
 _ADAM_RATE = 0.01
 _MOMENTUM = 0.9

@@ -3,68 +3,78 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from shapeprior.appearance import augmentation
-from shapeprior.appearance.covers import smooth_noise
 from shapeprior.appearance.network import network_inputs
-from shapeprior.appearance.views import jittered
+from shapeprior.appearance.views import View, jittered
+from shapeprior.deform.simulation import random_field
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.sampling import resample
 from shapeprior.model.lessons import Lesson
 
 _WAITING = 24
 P = dict(
-    jit=0.1,
-    paste=0.35,
-    paint=0.4,
-    cover=0.45,
-    scene=0.25,
-    neg=0.08,
-    bend=0.025,
-    mirror=-1,
-    relit=0.15,
+    jit=0.1, paste=0.5, paint=0.6, cover=0.45, scene=0.3, neg=0.08, bend=0.09, mirror=-1, relit=0.15
 ) | eval(os.environ.get("P", "{}"))
 
 
+@dataclass(frozen=True, eq=False)
+class Drill:
+    """A `view` of the lesson `number`, from the index `start` of a `frame` or of a whole scene."""
+
+    number: int
+    view: View
+    frame: tuple[int, ...] | None
+    start: Array
+
+    def arrays(self) -> tuple[Array, Array]:
+        """Return the inputs and targets of one sample, as `Trainer.step` takes them."""
+        view = self.view
+        targets = np.array([*np.moveaxis(view.labels, -1, 0), view.covered, view.seen])
+        return network_inputs(view.values, view.seen, self.frame, self.start), targets
+
+
+def batches(draw: Callable[[], Drill], size: int, rng: Generator) -> Iterator[tuple[Array, Array]]:
+    """Yield stacked drills. Drawing costs nearly half as much as learning, so each comes twice."""
+    waiting = [draw().arrays() for _ in range(_WAITING)]
+    while True:
+        samples = []
+        for slot in rng.choice(_WAITING, size // 2, replace=False):
+            fresh = draw().arrays()
+            samples += [waiting[slot], fresh]
+            waiting[slot] = fresh
+        inputs, targets = zip(*samples, strict=True)
+        yield np.array(inputs), np.array(targets)
+
+
 class Drills:
-    """Draws patches of shape `patch`, mirrored at random along the frame's axes in `mirrors`."""
+    """Draws drills of shape `patch`, or whole without one, mirrored along the axes `mirrors`."""
 
     def __init__(
-        self, lessons: Sequence[Lesson], patch: tuple[int, ...], mirrors: Sequence[int]
+        self, lessons: Sequence[Lesson], patch: tuple[int, ...] | None, mirrors: Sequence[int]
     ) -> None:
         self._lessons, self._patch, self._mirrors = lessons, patch, mirrors
-        self._is_flat = len(patch) == 2
+        self._is_flat = lessons[0].frame.ndim == 2
         # Objects in photos turn up in front of anything; in a scan the surroundings are a clue.
         self._is_photo = self._is_flat and lessons[0].detail.values.shape[-1] == 3
+        rng = np.random.default_rng(0)
+        self._landmarks = [_landmarks(lesson.detail, rng) for lesson in lessons]
         if self._is_photo:
-            rng = np.random.default_rng(0)
-            self._colours = [augmentation.object_colour(lesson.detail) for lesson in lessons]
+            self._colours = np.array([augmentation.object_colour(s.detail) for s in lessons])
             self._backdrops = [
                 [augmentation.without_object(view, rng) for view in (lesson.detail, lesson.scene)]
                 for lesson in lessons
             ]
 
-    def batches(self, among: Array, size: int, rng: Generator) -> Iterator[tuple[Array, Array]]:
-        """Yield inputs and targets, as `Trainer.step` takes them, from the lessons `among`.
-
-        Drawing costs nearly half as much as learning, so each patch comes back once, later.
-        """
-        waiting = [self._draw(among, rng) for _ in range(_WAITING)]
-        while True:
-            patches = []
-            for slot in rng.choice(_WAITING, size // 2, replace=False):
-                fresh = self._draw(among, rng)
-                patches += [waiting[slot], fresh]
-                waiting[slot] = fresh
-            inputs, targets = zip(*patches, strict=True)
-            yield np.array(inputs), np.array(targets)
-
-    def _draw(self, among: Array, rng: Generator) -> tuple[Array, Array]:
-        number, other, third = rng.choice(among, 3)
+    def draw(self, among: Array, rng: Generator, number: int | None = None) -> Drill:
+        """Draw from the lesson `number`, or any of `among`, which also lend their pixels."""
+        chosen, other, third = rng.choice(among, 3)
+        number = int(chosen) if number is None else number
         lesson, lender = self._lessons[number], self._lessons[other]
         whole = self._is_flat and rng.random() < P["scene"]
         source, grid = (lesson.scene, lesson.scene.grid) if whole else (lesson.detail, lesson.frame)
@@ -74,34 +84,65 @@ class Drills:
         for axis in self._mirrors:
             if rng.random() < 0.5:
                 grid = _mirrored(grid, axis)
-        spare = np.array(grid.shape) - self._patch
-        # Corners are drawn as often as the middle, by letting the draw overshoot.
-        start = np.round(np.clip(rng.uniform(-0.15, 1.15, grid.ndim), 0, 1) * spare)
-        patch = Grid(self._patch, grid.affine @ homogeneous(np.eye(grid.ndim), start))
-        bend = (
-            P["bend"]
-            * rng.random()
-            * np.array(self._patch)
-            * (grid.spacing < 2 * grid.spacing.min())
-        )
-        view = source.on(patch, smooth_noise(self._patch, 4, grid.ndim, rng) * np.float32(bend))
-        if self._is_photo:
-            if rng.random() < P["paint"]:
-                view = augmentation.repainted(view, self._colours[number], self._colours[third])
-            if rng.random() < P["paste"]:
-                view = augmentation.pasted(view, self._backdrop(self._backdrops[other][whole], rng))
-            view = augmentation.retinted(view, rng)
+        patch, start = cut(grid, self._patch or grid.shape, self._landmarks[number], rng)
+        view = source.on(patch, _bend(patch, rng))
+        # A backbone knows what things look like, and would be misled by too much make-believe.
+        if self._is_photo and (self._patch or rng.random() < 0.4):
+            view = self._restaged(view, number, self._backdrops[other][whole], third, rng)
         if rng.random() < P["cover"]:
             view = view.with_cover(lender.scene if whole else lender.detail, rng)
         view = augmentation.redeveloped(view.relit(P["relit"], rng), rng)
-        targets = np.array([*np.moveaxis(view.labels, -1, 0), view.covered, view.seen])
-        return network_inputs(view.values, None if whole else grid.shape, start), targets
+        return Drill(number, view, None if whole else grid.shape, start)
 
-    def _backdrop(self, values: Array, rng: Generator) -> Array:
-        source = Grid.regular(values.shape[:-1])
-        step = min(rng.uniform(0.7, 1.4), *(np.array(source.shape) / self._patch))
-        grid = _elsewhere(Grid.regular(self._patch, step), source, rng)
-        return resample(values, source, _mirrored(grid, 1) if rng.random() < 0.5 else grid)
+    def _restaged(self, view: View, own: int, backdrop: Array, other: int, rng: Generator) -> View:
+        """Give a photo another example's colours or `backdrop`, so that colour alone misleads."""
+        front = back = view.values
+        if rng.random() < P["paint"]:
+            front = augmentation.repainted(view, self._colours[own], self._colours[other], rng)
+        if rng.random() < P["paste"]:
+            source, shape = Grid.regular(backdrop.shape[:-1]), view.grid.shape
+            step = min(rng.uniform(0.5, 1.6), *(np.array(source.shape) / shape))
+            grid = _elsewhere(Grid.regular(shape, step), source, rng)
+            if rng.random() < 0.6:
+                grid = _mirrored(grid, int(rng.integers(2)))
+            back = resample(backdrop, source, grid)
+            if rng.random() < 0.5:
+                back = augmentation.retinted(back, rng.uniform(-np.pi, np.pi), rng.uniform(0, 1.5))
+            if rng.random() < 0.35:
+                back += self._colours[other] - back[tuple(rng.integers(shape))]
+        view = augmentation.composed(view, front, back)
+        tinted = augmentation.retinted(view.values, rng.normal(0, 0.2), rng.uniform(0.3, 1.4))
+        return replace(view, values=tinted)
+
+
+def cut(
+    grid: Grid, shape: tuple[int, ...], landmarks: Array | None, rng: Generator
+) -> tuple[Grid, Array]:
+    """Return a random patch of `grid` and its first index; in a large grid, often on a landmark."""
+    patch = np.array(shape)
+    spare = grid.shape - patch
+    if landmarks is not None and grid.size > 2.5 * patch.prod() and rng.random() < 0.6:
+        start = grid.to_index(rng.choice(landmarks)) - patch * rng.uniform(0.2, 0.8, grid.ndim)
+    else:  # corners are drawn as often as the middle, by letting the draw overshoot
+        start = rng.uniform(-0.15, 1.15, grid.ndim) * spare
+    start = np.round(np.clip(start, np.minimum(spare, 0), np.maximum(spare, 0)))
+    return Grid(shape, grid.affine @ homogeneous(np.eye(grid.ndim), start)), start
+
+
+def _bend(grid: Grid, rng: Generator) -> Array:
+    """Return a random smooth displacement (*shape, d) in samples, within any thick slices."""
+    plain = Grid.regular(grid.shape)
+    coarse = plain.resized((12,) * grid.ndim)
+    field = random_field(coarse.shape, rng, P["bend"] * rng.random(), splines=4, pinned=False)
+    steps = coarse.spacing * (grid.spacing < 2 * grid.spacing.min())
+    return resample(np.moveaxis(field, 0, -1) * steps, coarse, plain)
+
+
+def _landmarks(view: View, rng: Generator) -> Array:
+    """Return physical points (n, d) of the object, equally many on each label."""
+    shares = [share for share in np.moveaxis(view.labels, -1, 0) if share.any()]
+    spots = [rng.choice(np.argwhere(share >= share.max() / 2), 200) for share in shares]
+    return view.grid.to_physical(np.concatenate(spots))
 
 
 def _mirrored(grid: Grid, axis: int) -> Grid:
@@ -112,7 +153,5 @@ def _mirrored(grid: Grid, axis: int) -> Grid:
 
 def _elsewhere(grid: Grid, within: Grid, rng: Generator) -> Grid:
     room = np.maximum(within.shape - grid.shape * grid.spacing / within.spacing, 0)
-    centre = within.to_physical(
-        (np.array(within.shape) - 1) / 2 + room * rng.uniform(-0.5, 0.5, grid.ndim)
-    )
-    return grid.moved(homogeneous(np.eye(grid.ndim), centre - grid.centre))
+    index = (np.array(within.shape) - 1) / 2 + room * rng.uniform(-0.5, 0.5, grid.ndim)
+    return grid.moved(homogeneous(np.eye(grid.ndim), within.to_physical(index) - grid.centre))

@@ -17,7 +17,7 @@ from shapeprior.shape.alignment import centre_and_covariance, crop_to_object
 
 _SCENE_SAMPLES = {2: 20_000, 3: 130_000}
 _MOST_SCENE_SAMPLES = 3_000_000
-_FRAME_SAMPLES = {2: int(__import__("os").environ.get("X", 36_000)), 3: 1_000_000}
+_FRAME_SAMPLES = {2: 28_000, 3: 1_000_000}
 _SAMPLES_ACROSS = {2: 24, 3: 4}  # a thickness, which is volume over surface
 _MARGIN = 0.25  # around the examples, in radii
 

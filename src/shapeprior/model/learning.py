@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from shapeprior.appearance.backbone import fetch_backbone
 from shapeprior.files.examples import Example, Sources, load_examples
 from shapeprior.files.listing import PathLike
 from shapeprior.files.options import ReadOptions
 from shapeprior.files.tables import Membership, groups_of
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array
+from shapeprior.grid.image import Image
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
 from shapeprior.model.calibration import Calibration, Fold, calibrate, hold_out
 from shapeprior.model.model import Model
@@ -31,6 +34,7 @@ def learn(
     groups: PathLike | None = None,
     network: bool = False,
     steps: int = DEFAULT_STEPS,
+    backbone: str | None = None,
     recursive: bool = False,
     reading: ReadOptions | None = None,
     jobs: int | None = None,
@@ -52,6 +56,9 @@ def learn(
         Whether to train networks. Without them PyTorch is never imported.
     steps
         Training steps for each of the two networks; the time grows in proportion.
+    backbone
+        The hub name or folder of a pretrained model whose features advise the networks, for 2D
+        grey or colour images. A hub model is downloaded if need be.
     recursive, reading
         Whether to look in subfolders, and the choices that settle ambiguous files.
     jobs
@@ -61,6 +68,8 @@ def learn(
         raise InputError(f"{steps} steps are not usable. Give 1 or more, or turn the network off.")
     examples = load_examples(masks, images, labels, recursive=recursive, options=reading)
     values = _label_values(examples)
+    if backbone is not None:
+        backbone = _ready_backbone(backbone, network, examples[0].image)
     names = [example.name for example in examples]
     members = [Membership(None, None)] * len(names) if groups is None else groups_of(groups, names)
     everyone = np.arange(len(examples))
@@ -80,9 +89,9 @@ def learn(
         progress("Learning to locate", 1, 1)
         held_out = hold_out(examples, [member.subject for member in members], 2 if network else 1)
         if network:
-            pupils = train_networks(lessons, looks.frame, held_out, steps, jobs, progress)
-            untested = [replace(looks, networks=(pupil.earlier,)) for pupil in pupils]
-            looks = replace(looks, networks=tuple(pupil.network for pupil in pupils))
+            looks, untested = train_networks(
+                looks, lessons, held_out, steps, backbone, jobs, progress
+            )
         else:
             held_out = held_out[:0]  # TEMPORARY
             progress("Learning the appearance", 0, 1)
@@ -110,3 +119,13 @@ def _label_values(examples: Sequence[Example]) -> tuple[int, ...]:
             "Choose some with --labels."
         )
     return values
+
+
+def _ready_backbone(name: str, network: bool, image: Image | None) -> str:
+    if not network or image is None or image.ndim != 2 or image.channels not in (1, 3):
+        raise InputError(
+            "A backbone needs the network and 2D grey or colour images. Learn without --backbone."
+        )
+    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    fetch_backbone(name)
+    return name

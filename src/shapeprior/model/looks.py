@@ -9,6 +9,7 @@ import numpy as np
 from shapeprior.appearance.evidence import Evidence, soft_dice
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.network import Network, network_inputs
+from shapeprior.appearance.probe import Probe
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
@@ -59,7 +60,8 @@ class Sighting:
 class Looks:
     """What the examples' images, of `channels` channels, say about the object.
 
-    The evidence comes from the `networks`, or without them from the `reader`.
+    The evidence comes from the `networks`, which a backbone's `probe` may advise, or without
+    them from the `reader`.
     """
 
     channels: int
@@ -68,6 +70,7 @@ class Looks:
     finder: Finder
     reader: Reader | None = None
     networks: tuple[Network, ...] = ()
+    probe: Probe | None = None
 
     def sight(self, image: Image, pieces: int) -> Sighting:
         """Return the best sighting of an object that has up to `pieces` separate parts."""
@@ -82,7 +85,8 @@ class Looks:
         """Return from 1 to `count` different sightings, the firmest first."""
         chance = None
         if self.networks and image.grid.ndim == 2:
-            inputs = network_inputs(image.on(self.scene.grid(image.grid)), None)
+            grid = self.scene.grid(image.grid)
+            inputs = network_inputs(self._values(image, grid), np.ones(grid.shape), None)
             chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
         matches = self.finder.find(image, self.scene, count + 2, allowed, chance)
         best = matches[0].score
@@ -102,15 +106,15 @@ class Looks:
         """Weigh the evidence at `pose`, and move the frame until it is centred on the object."""
         for moves_left in range(_MOST_MOVES, -1, -1):
             grid = self.frame.place(pose, image.grid)
-            values, visible = image.on(grid), in_view(image.grid, grid)
-            opinions = [self._first_opinion(values, grid).within(visible)]
+            values, visible = self._values(image, grid), in_view(image.grid, grid)
+            opinions = [self._first_opinion(values, visible, grid).within(visible)]
             inside = main_pieces(opinions[0].anything > 0.5, pieces)
             better = self._better_pose(pose, inside, grid) if moves_left else None
             if better is None:
                 break
             pose = better
         if len(self.networks) > 1:
-            inputs = network_inputs(values, grid.shape)
+            inputs = network_inputs(values, visible, grid.shape)
             opinions += [network.predict(inputs).within(visible) for network in self.networks[1:]]
         evidence = Evidence.mean(opinions)
         inside = main_pieces(evidence.anything > 0.5, pieces)
@@ -118,10 +122,14 @@ class Looks:
             pose = self.frame.pose_of(inside, grid, pose.rotation)
         return Sighting(pose, grid, evidence, inside, soft_dice(evidence.anything, inside))
 
-    def _first_opinion(self, values: Array, grid: Grid) -> Evidence:
+    def _values(self, image: Normalised, grid: Grid) -> Array:
+        values = image.on(grid)
+        return values if self.probe is None else self.probe.with_hints(values)
+
+    def _first_opinion(self, values: Array, visible: Array, grid: Grid) -> Evidence:
         if self.reader is not None:
             return self.reader.read(values, grid)
-        return self.networks[0].predict(network_inputs(values, grid.shape))
+        return self.networks[0].predict(network_inputs(values, visible, grid.shape))
 
     def _better_pose(self, pose: Pose, inside: Array, grid: Grid) -> Pose | None:
         if not inside.any():

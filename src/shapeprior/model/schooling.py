@@ -4,68 +4,81 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from shapeprior.appearance.network import Level, Network, plan_levels
-from shapeprior.grid.geometry import Array
+from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import Progress, ordered_map
-from shapeprior.model.drills import Drills
-from shapeprior.model.framing import Frame
+from shapeprior.model.drills import Drills, batches
+from shapeprior.model.hinted import HintedDrills
 from shapeprior.model.lessons import Lesson
+from shapeprior.model.looks import Looks
 from shapeprior.model.symmetry import mirror_axes
 
 DEFAULT_STEPS = 1200
 _BATCH = {2: int(os.environ.get("B", 4)), 3: 2}
 _PATCH_SAMPLES = {2: int(os.environ.get("PS", 17_000)), 3: 80_000}
 _TESTED_AFTER = 0.75  # share of the steps
-
-
-@dataclass(frozen=True, eq=False)
-class Pupil:
-    """A finished `network`, and an `earlier` state that never saw the lessons `held_out`."""
-
-    network: Network
-    earlier: Network
-    held_out: Array
+_STEPS_A_BACKBONE_PASS = 4
 
 
 def train_networks(
+    looks: Looks,
     lessons: Sequence[Lesson],
-    frame: Frame,
     folds: Sequence[Array],
     steps: int,
+    backbone: str | None,
     jobs: int | None,
     progress: Progress,
-) -> list[Pupil]:
-    """Train one network for each fold of held-out lessons, each on a thread of its own."""
+) -> tuple[Looks, list[Looks]]:
+    """Train one network for each fold of held-out lessons, each on a thread of its own.
+
+    Return `looks` with the finished networks, and for each fold with its own network as it was
+    before it saw that fold.
+    """
     from shapeprior.appearance.training import Trainer
 
-    levels = plan_levels(frame.grid.spacing)
-    drills = Drills(lessons, _patch_shape(frame.grid.shape, levels), mirror_axes(lessons, frame))
-    done, everyone, size = itertools.count(1), np.arange(len(lessons)), _BATCH[frame.grid.ndim]
+    frame = looks.frame.grid
+    levels, mirrors = plan_levels(frame), mirror_axes(lessons, looks.frame)
+    patch, everyone = _patch_shape(frame, levels), np.arange(len(lessons))
+    drills: Drills | HintedDrills
+    if backbone is None:
+        drills, untested = Drills(lessons, patch, mirrors), [looks] * len(folds)
+    else:
+        stock = min(steps // _STEPS_A_BACKBONE_PASS, 1000)
+        drills = HintedDrills(backbone, lessons, patch, mirrors, stock, jobs, progress)
+        untested = [replace(looks, probe=drills.probe(without=fold)) for fold in folds]
+        looks = replace(looks, probe=drills.probe())
+    done = itertools.count(1)
 
-    def train(number: int) -> Pupil:
+    def train(number: int) -> tuple[Network, Network]:
         rng = np.random.default_rng(number)
         trainer = Trainer(levels, lessons[0].detail.labels.shape[-1], rng)
-        batches = drills.batches(np.setdiff1d(everyone, folds[number]), size, rng)
+
+        def stream(among: Array) -> Iterator[tuple[Array, Array]]:
+            return batches(lambda: drills.draw(among, rng), _BATCH[frame.ndim], rng)
+
+        supply = stream(np.setdiff1d(everyone, folds[number]))
         for step in range(steps):
-            rate = min((step + 1) / 20, 1 - step / steps)
-            trainer.step(*next(batches), rate)
+            trainer.step(*next(supply), rate=min((step + 1) / 20, 1 - step / steps))
             if step == int(_TESTED_AFTER * steps):
-                earlier, batches = trainer.network(), drills.batches(everyone, size, rng)
+                earlier, supply = trainer.network(), stream(everyone)
             progress("Training the networks", next(done), steps * len(folds))
-        return Pupil(trainer.network(), earlier, folds[number])
+        return trainer.network(), earlier
 
-    return list(ordered_map(train, range(len(folds)), jobs))
+    finished, earlier = zip(*ordered_map(train, range(len(folds)), jobs), strict=True)
+    return replace(looks, networks=finished), [
+        replace(own, networks=(network,)) for own, network in zip(untested, earlier, strict=True)
+    ]
 
 
-def _patch_shape(frame: tuple[int, ...], levels: tuple[Level, ...]) -> tuple[int, ...]:
-    """Trim the frame to whole strides, shortening its physically longest sides to fit a budget."""
+def _patch_shape(frame: Grid, levels: tuple[Level, ...]) -> tuple[int, ...]:
+    """Round the frame to whole strides, and shorten its longest sides to fit the budget."""
     multiple = np.prod([level.stride for level in levels], axis=0)
-    counts = np.maximum(np.round(frame / multiple), 2)
-    while np.prod(counts * multiple) > _PATCH_SAMPLES[len(frame)] and counts.max() > 2:
-        counts[counts.argmax()] -= 1
+    counts = np.maximum(np.round(frame.shape / multiple), 2)
+    while np.prod(counts * multiple) > _PATCH_SAMPLES[frame.ndim] and counts.max() > 2:
+        counts[((counts > 2) * counts * multiple * frame.spacing).argmax()] -= 1
     return tuple(int(n) for n in counts * multiple)
