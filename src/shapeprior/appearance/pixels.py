@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,13 +58,15 @@ class PixelClassifier:
             )
         return cls(tuple(weights), tuple(biases), perceptron.classes_, label_count)
 
-    def predict(self, values: Array, spacing: Array, guess: Array | None = None) -> Evidence:
+    def predict(
+        self, values: Array, spacing: Array, guess: Array | None = None, hints: Sequence[Array] = ()
+    ) -> Evidence:
         """Classify normalised `values` (*shape, channels).
 
-        `guess` (*shape, labels) is where the labels are expected. It is needed if it was there in
-        training, and stands in for the evidence under a cover.
+        `guess` (*shape, labels) is where the labels are expected, and stands in for the evidence
+        under a cover. It and the further features `hints` (*shape) are needed as in training.
         """
-        maps = [m.ravel() for m in _feature_maps(values, spacing, guess)]
+        maps = [m.ravel() for m in (*_feature_maps(values, spacing, guess), *hints)]
         chances = np.zeros((self.label_count + 2, len(maps[0])), np.float32)
         for start in range(0, len(maps[0]), _CHUNK):
             run = slice(start, start + _CHUNK)
@@ -82,7 +84,12 @@ class PixelClassifier:
 
 
 def training_pixels(
-    view: View, guess: Array | None, count: int, rng: Generator, background: float
+    view: View,
+    guess: Array | None,
+    count: int,
+    rng: Generator,
+    background: float,
+    hints: Sequence[Array] = (),
 ) -> tuple[Array, Array]:
     """Draw `count` pixels: features (count, f) and classes (count,).
 
@@ -100,7 +107,7 @@ def training_pixels(
     classes = (np.cumsum(shares, axis=1) < rng.random((count, 1))).sum(axis=1) + 1
     classes[classes > shares.shape[1]] = 0
     classes[view.covered.ravel()[picks] > 0.5] = shares.shape[1] + 1
-    features = [m.ravel()[picks] for m in _feature_maps(view.values, spacing, guess)]
+    features = [m.ravel()[picks] for m in (*_feature_maps(view.values, spacing, guess), *hints)]
     return np.array(features, np.float32).T, classes
 
 

@@ -39,7 +39,7 @@ def _edges(values: Array) -> Array:
 
 
 def _best_offset(fixed: Array, moving: Array, seen: Array) -> Array:
-    """Return the index in `moving` of `fixed`'s first sample where their overlap correlates best."""
+    """Return the index in `moving` of `fixed`'s first sample where the two correlate best."""
     sides = [
         fft.next_fast_len(a + b - 1, True) for a, b in zip(fixed.shape, seen.shape, strict=True)
     ]

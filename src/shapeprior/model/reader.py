@@ -1,50 +1,203 @@
-"""Weighing the evidence in the object's frame."""
+"""Weighing the evidence in the object's frame, without a network.
+
+A first look labels each pixel from its filter responses, and notices covers. Where warped
+examples do about as well on the examples themselves, their labels are fused and then corrected.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.random import Generator
 
 from shapeprior.appearance.evidence import Evidence
+from shapeprior.appearance.features import brightness
+from shapeprior.appearance.fusion import Fused, Fusion
 from shapeprior.appearance.pixels import PixelClassifier, training_pixels
-from shapeprior.appearance.views import jittered
+from shapeprior.appearance.views import View, jittered
+from shapeprior.deform.fields import compose
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import ordered_map
+from shapeprior.grid.sampling import downsample, resample
 from shapeprior.model.lessons import Lesson
 
-_VIEWS = {2: 400, 3: 60}
 _PIXELS = 300_000
+_GLANCES = 400
+_GLANCES_EACH = {2: 8, 3: 16}
+_GLANCED_SAMPLES = 14_000_000
+_FUSED_SAMPLES = 15_000_000  # in all the views that train the corrector
+_MOST_FUSIONS = 48
+_TRIALS = 6
+_GOOD_ENOUGH = 0.95  # Dice
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
-    """A pixel classifier, and `occupancy` (*frame, labels): how often each label lies there."""
+class Glance:
+    """A pixel classifier, and `occupancy` (*shape, labels): how often each label lies there.
+
+    That shape is the frame's, or for a volume half as fine.
+    """
 
     classifier: PixelClassifier
     occupancy: Array
 
     @classmethod
-    def learn(cls, lessons: Sequence[Lesson], jobs: int | None) -> Reader:
-        frame = lessons[0].frame
-        total = sum(lesson.detail.on(lesson.frame).labels for lesson in lessons)
+    def learn(cls, lessons: Sequence[Lesson], shape: tuple[int, ...], jobs: int | None) -> Glance:
+        frame = lessons[0].frame.resized(shape)
+        details = [_coarser(lesson, shape) for lesson in lessons]
+        total = sum(
+            d.on(lesson.frame.resized(shape)).labels
+            for d, lesson in zip(details, lessons, strict=True)
+        )
         occupancy = gaussian(np.asarray(total) / len(lessons), frame.spacing.min() / frame.spacing)
-        views = max(len(lessons), min(_VIEWS[frame.ndim], 8 * len(lessons)))
-        count = min(frame.size // 16, _PIXELS // views) + 1
+        wanted = min(_GLANCES, _GLANCES_EACH[frame.ndim] * len(lessons))
+        views = max(len(lessons), min(wanted, _GLANCED_SAMPLES // frame.size))
+        count = min(lessons[0].frame.size // 16, _PIXELS // views) + 1
 
         def draw(number: int) -> tuple[Array, Array]:
-            rng = np.random.default_rng(number)
-            lesson = lessons[number % len(lessons)]
-            view = lesson.detail.on(jittered(lesson.frame, 0.05, rng)).relit(0.1, rng)
+            rng, n = np.random.default_rng(number), number % len(lessons)
+            view = _as_found(details[n], lessons[n].frame.resized(shape), rng)
+            if frame.ndim == 3 and rng.random() < 0.4:
+                view = _swollen(view, rng)
             if rng.random() < 0.8:
-                view = view.with_cover(lessons[rng.integers(len(lessons))].detail, rng)
+                view = view.with_cover(details[rng.integers(len(details))], rng)
             return training_pixels(view, occupancy, count, rng, background=0.3)
 
         samples = ordered_map(draw, range(views), jobs)
         return cls(PixelClassifier.fit(samples, occupancy.shape[-1], epochs=8), occupancy)
 
     def read(self, values: Array, grid: Grid) -> Evidence:
+        if self.occupancy.shape[:-1] == grid.shape:
+            return self.classifier.predict(values, grid.spacing, self.occupancy)
+        coarse = grid.resized(self.occupancy.shape[:-1])
+        evidence = self.read(downsample(values, grid, coarse), coarse)
+        return Evidence(*(resample(a, coarse, grid) for a in (evidence.labels, evidence.covered)))
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """The first `glance`, and where it helps, the `fusion` of examples and its `corrector`."""
+
+    glance: Glance
+    fusion: Fusion | None = None
+    corrector: PixelClassifier | None = None
+
+    @classmethod
+    def learn(cls, lessons: Sequence[Lesson], jobs: int | None) -> Reader:
+        frame = lessons[0].frame
+        glance = Glance.learn(lessons, _glance_shape(frame), jobs)
+        fusion = _helpful_fusion(lessons, glance, jobs)
+        if fusion is None:
+            whole = glance.occupancy.shape[:-1] == frame.shape
+            return cls(glance if whole else Glance.learn(lessons, frame.shape, jobs))
+        views = max(min(_FUSED_SAMPLES // frame.size, _MOST_FUSIONS, 4 * len(lessons)), 8)
+        count = min(frame.size // 16, _PIXELS // views) + 1
+
+        def draw(number: int) -> tuple[Array, Array]:
+            rng, n = np.random.default_rng([1, number]), number % len(lessons)
+            view = _as_found(lessons[n].detail, lessons[n].frame, rng)
+            if rng.random() < 0.5:
+                view = view.with_cover(lessons[int(rng.integers(len(lessons)))].detail, rng)
+            first = glance.read(view.values, view.grid)
+            fused = fusion.fuse(view.values, _hidden(first, view.grid), leave_out=[n])
+            hints = _hints(first, fused, view.grid)
+            view = replace(view, values=fused.values)
+            return training_pixels(view, fused.labels, count, rng, 0.3, hints)
+
+        samples = ordered_map(draw, range(views), jobs)
+        return cls(glance, fusion, PixelClassifier.fit(samples, glance.occupancy.shape[-1], 8))
+
+    def read(self, values: Array, grid: Grid) -> Evidence:
         """Return the evidence in normalised `values` on the placed frame `grid`."""
-        return self.classifier.predict(values, grid.spacing, self.occupancy)
+        first = self.glance.read(values, grid)
+        if self.fusion is None or self.corrector is None:
+            return first
+        fused = self.fusion.fuse(values, _hidden(first, grid))
+        hints = _hints(first, fused, grid)
+        corrected = self.corrector.predict(fused.values, grid.spacing, fused.labels, hints)
+        # The two err in different places, so their mean is better than either.
+        return Evidence((corrected.labels + fused.labels) / 2, corrected.covered)
+
+
+def _glance_shape(frame: Grid) -> tuple[int, ...]:
+    """Halve a volume's fine axes: that affords many more covers to learn from, seen more widely."""
+    halved = (frame.spacing < 2 * frame.spacing.min()) & (frame.ndim == 3)
+    return tuple(
+        int(n) for n in np.where(halved, np.maximum(np.array(frame.shape) // 2, 1), frame.shape)
+    )
+
+
+def _coarser(lesson: Lesson, shape: tuple[int, ...]) -> View:
+    """Return the lesson's detail about as fine as a frame of `shape`."""
+    view = lesson.detail
+    if shape == lesson.frame.shape:
+        return view
+    counts = np.ceil(np.multiply(view.grid.shape, shape) / lesson.frame.shape)
+    grid = view.grid.resized(tuple(int(n) for n in counts))
+    values, labels, seen = (
+        downsample(a, view.grid, grid) for a in (view.values, view.labels, view.seen)
+    )
+    return View(grid, values, labels, seen, np.zeros_like(seen), view.size)
+
+
+def _as_found(detail: View, frame: Grid, rng: Generator) -> View:
+    return detail.on(jittered(frame, 0.05, rng)).relit(0.1, rng)
+
+
+def _swollen(view: View, rng: Generator) -> View:
+    """Thicken the object, so that one far plumper than any example is not taken for a cover."""
+    steps = view.grid.spacing.min() / view.grid.spacing
+    width = view.size / view.grid.spacing.min() * rng.uniform(0.2, 0.5)
+    hill = np.sqrt(gaussian(view.anything, width * steps) + 1e-3)
+    uphill = np.array([np.gradient(hill, axis=a) * step**2 for a, step in enumerate(steps)])
+    field = uphill * (rng.uniform(0.1, 0.5) * width / (np.abs(uphill).max() + 1e-9))
+    for _ in range(2):
+        field = compose(field, field)
+    return view.on(view.grid, np.moveaxis(field, 0, -1))
+
+
+def _helpful_fusion(lessons: Sequence[Lesson], glance: Glance, jobs: int | None) -> Fusion | None:
+    """Return the fusion of the examples, unless the glance alone labels them clearly better."""
+    views = [lesson.detail.on(lesson.frame) for lesson in lessons]
+    trials = range(0, len(views), -(-len(views) // _TRIALS))
+    alone = np.mean(
+        [_dice(glance.read(views[n].values, views[n].grid).labels, views[n]) for n in trials]
+    )
+    if alone > _GOOD_ENOUGH or len(views) < 3:
+        return None
+    fusion = Fusion.learn(views, jobs)
+    if len(fusion.members) < 3:
+        return None
+
+    def trial(n: int) -> float:
+        return _dice(fusion.fuse(views[n].values, leave_out=[n]).labels, views[n])
+
+    fused = np.mean(list(ordered_map(trial, trials, jobs)))
+    return fusion if 1 - fused < 1.3 * (1 - alone) else None
+
+
+def _dice(chances: Array, view: View) -> float:
+    found, truth = chances > 0.5, view.labels > 0.5
+    return 2 * np.count_nonzero(found & truth) / max(np.count_nonzero(found) + truth.sum(), 1)
+
+
+def _hidden(first: Evidence, grid: Grid) -> Array:
+    """Return where not to trust the image: under a likely cover, and just around it."""
+    return np.clip(3 * gaussian(first.covered, grid.spacing.min() / grid.spacing) - 0.6, 0, 1)
+
+
+def _hints(first: Evidence, fused: Fused, grid: Grid) -> list[Array]:
+    """Return what the glance saw, the unweighted vote, and how the image differs from the mean."""
+    steps = grid.spacing.min() / grid.spacing
+    difference = brightness(fused.values - fused.expected)
+    return [
+        first.covered,
+        gaussian(first.covered, 3 * steps),
+        *np.moveaxis(first.labels, -1, 0),
+        *np.moveaxis(fused.shapes, -1, 0),
+        difference,
+        gaussian(np.abs(difference), 2 * steps),
+    ]
