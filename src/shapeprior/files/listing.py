@@ -153,13 +153,6 @@ def list_files(inputs: Paths, *, recursive: bool = False) -> list[Path]:
     return list(dict.fromkeys(file for part in found for entry in part for file in entry.files))
 
 
-def by_case(files: Iterable[Path]) -> dict[str, Path]:
-    """Return `files` by case name, and refuse two whose names differ in letter case at most."""
-    entries = [Entry(case_name(path), path, (path,)) for path in files]
-    check_names(entries)
-    return {entry.name: entry.path for entry in entries}
-
-
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
     """Return a folder's files of known formats and its subfolders, less the hidden and system's."""
     try:
