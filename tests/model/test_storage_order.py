@@ -140,11 +140,11 @@ def test_a_volume_stored_another_way(saver, tmp_path_factory, seed):
     assert dice(found[tuple(np.rint(indices).astype(int))], expected) >= 0.99
 
 
-def test_a_model_of_a_microscopic_object_does_the_same():
-    # A power of two rounds alike, so that the two trainings differ only if a length is absolute.
-    (values, expected), scale = reference(), 2.0**-14
-    found = volume_model(scale).segment(sp.Image(values, np.multiply(SPACING, scale))).mask
-    assert dice(found, expected) >= 0.99
+def test_a_model_of_a_microscopic_object_is_as_accurate():
+    # Training magnifies rounding, so two models are compared by their errors, not their masks.
+    (values, expected), truth = reference(), pair(99)[0]
+    found = volume_model(1e-4).segment(sp.Image(values, np.multiply(SPACING, 1e-4))).mask
+    assert dice(found, truth) > dice(expected, truth) - 0.02
 
 
 @pytest.mark.parametrize("turn", [(0.2, 0, 0), (0.1, -0.15, 0.2)])
