@@ -1,14 +1,20 @@
 """What every term must do. To cover another, add a line to TERMS."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pytest
 
 from shapeprior.grid.geometry import Grid
+from shapeprior.grid.image import Image
+from shapeprior.grid.pose import Pose
 from shapeprior.levelset.engine import StopReason, evolve_contour
 from shapeprior.levelset.fitting import ChanVese, LocalBinaryFitting, Threshold
-from shapeprior.levelset.terms import Curvature, Edges, Region
+from shapeprior.levelset.prior import PriorPull
+from shapeprior.levelset.template import PosedTemplate, Template
+from shapeprior.levelset.terms import Curvature, Edges, Region, Regulariser
+from shapeprior.shape.prior import ShapePrior
 
 GRIDS = {
     "2d": Grid.regular((48, 56), (1, 0.8)),
@@ -31,6 +37,19 @@ class Scene:
         self.colour = self.truth[..., None] * [1, -1, 0] + noise  # no edge in brightness
 
 
+def brick(ndim, length=16):
+    return Image(np.pad(np.ones((length, 8, 8)[:ndim], bool), 2), np.ones(ndim))
+
+
+@cache
+def bricks(ndim):
+    return ShapePrior.learn([brick(ndim, length) for length in (14, 16, 18, 20)])
+
+
+def posed_template(scene):
+    return PosedTemplate(Template.of(brick(scene.grid.ndim)), Pose.at(scene.grid.centre))
+
+
 # name: (the term for a scene, whether it finds the ball by itself)
 TERMS = {
     "curvature": (lambda scene: Curvature(0.5), False),
@@ -44,6 +63,8 @@ TERMS = {
     "lbf-colour": (lambda scene: LocalBinaryFitting(scene.colour, 5), True),
     "threshold": (lambda scene: Threshold(scene.grey, 5), True),
     "threshold-dark": (lambda scene: Threshold(-scene.grey, 5, bright=False), True),
+    "template": (posed_template, False),
+    "prior": (lambda scene: PriorPull(bricks(scene.grid.ndim).track(scene.grid), 1, 2), False),
 }
 
 
@@ -82,6 +103,13 @@ def test_an_image_term_finds_the_ball(scene, name):
     result = evolve_contour(scene.start, scene.grid, [TERMS[name][0](scene)])
     assert result.reason is StopReason.CONVERGED
     assert (result.mask & scene.truth).sum() / (result.mask | scene.truth).sum() > 0.9
+
+
+@pytest.mark.parametrize("name", ["region", "edges", "lbf"])
+def test_the_whole_level_set_finds_the_ball_under_the_regulariser(scene, name):
+    terms = [TERMS[name][0](scene), Regulariser(0.1)]
+    result = evolve_contour(scene.start * 0.5 - 1, scene.grid, terms, max_steps=60)
+    assert (result.mask & scene.truth).sum() / (result.mask | scene.truth).sum() > 0.8
 
 
 def test_edges_ignore_the_intensity_scale(scene):

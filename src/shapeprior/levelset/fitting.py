@@ -93,7 +93,11 @@ class Threshold(_OnImage):
         window = Window(grid, self.sigma)
         inner, outer, both = _local_means(grey, phi, window)
         bright = np.vdot(inner - outer, both) > 0 if self.bright is None else self.bright
-        excess = (grey - window.spread((inner + outer) / 2))[..., 0]
+        # Where the two sides look alike, the level is borrowed from where they differ.
+        trust = both * np.square(inner - outer)
+        middle, doubt = (inner + outer) / 2, 0.03 * trust.max() + _TINY
+        usual = np.vdot(trust, middle) / (trust.sum() + _TINY)
+        excess = (grey - window.spread((trust * middle + doubt * usual) / (trust + doubt)))[..., 0]
         return Force(_limited(excess if bright else -excess, self.weight))
 
 

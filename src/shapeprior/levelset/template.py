@@ -1,4 +1,4 @@
-"""One shape that pulls on the contour, while its position, scale and rotation follow the contour."""
+"""One shape that pulls on the contour, while its pose follows the contour."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """The maps that templates are matched against: bounded, so that no glare or cover dominates."""
 
 import itertools
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -30,9 +31,14 @@ def describe(values: Array, grid: Grid) -> Array:
     maps = [np.tanh(grey / 2), *np.tanh(3 * (planes[:-1] - grey))]
     maps += [slope.mean(axis=0) * scale for slope in slopes]
     scale /= length + np.float32(1e-6)
-    for a, b in _pairs(grid.ndim):
-        maps.append((slopes[a] * slopes[b]).mean(axis=0) * scale * (1 if a == b else 2**0.5))
+    maps += list(outer_products(slopes).mean(axis=1) * scale)
     return np.stack([m - m.mean() for m in maps], axis=-1, dtype=np.float32)
+
+
+def outer_products(vectors: Sequence[Array] | Array) -> Array:
+    """Return the distinct entries of v vᵀ for `vectors` (d, ...), scaled to keep inner products."""
+    pairs = _pairs(len(vectors))
+    return np.array([vectors[a] * vectors[b] * (1 if a == b else 2**0.5) for a, b in pairs])
 
 
 def turning(rotation: Array, count: int) -> Array:
