@@ -9,22 +9,20 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shapeprior.deform.aligner import Aligner, Fit, judge
+from shapeprior.deform.aligner import Aligner, judge
 from shapeprior.deform.deformation import Deformation
-from shapeprior.deform.fields import covered, warp
 from shapeprior.deform.optimisers import Annealing, Descent, Optimiser
+from shapeprior.deform.pair import Pair
 from shapeprior.deform.similarities import (
     LocalCorrelation,
     MutualInformation,
     Similarity,
     SquaredDifference,
 )
-from shapeprior.deform.starts import starting_shifts
 from shapeprior.deform.transforms import LINEAR_KINDS, Flow, Linear, Spline, Transform
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
-from shapeprior.grid.sampling import in_view
 
 TRANSFORMS = (*LINEAR_KINDS, "small", "diffeomorphic")
 OPTIMISERS: dict[str, Optimiser] = {"descent": Descent(), "annealing": Annealing()}
@@ -35,12 +33,10 @@ SIMILARITIES: dict[str, tuple[Similarity, float]] = {
     "mutual": (MutualInformation(), 0.5),
 }
 
-_COARSEST = {1: 32, 2: 600, 3: 600}  # samples in the smaller image
-_FINEST = 1_500_000
 _MOST_KNOTS = {1: 32, 2: 32, 3: 24}  # along the longest side
 _STEPS = {1: 30, 2: 20, 3: 7}  # a level
 _MOST_STRETCH = 3.0
-_LEAST_CORRELATION = 0.3
+_LEAST_CORRELATION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +108,7 @@ def register(
         "correlation" in local windows, "squared" difference, or "mutual" information, which
         also matches different modalities.
     optimiser
-        "descent", or "annealing", which can leave a local minimum at each stage's first level.
+        "descent", or "annealing", which also tries large turns and leaves local minima.
     knot_spacing
         Physical distance between splines. Closer ones follow finer detail.
     penalty
@@ -126,15 +122,14 @@ def register(
         if size is not None and not (0 < size < math.inf or (size == 0 and name == "penalty")):
             raise InputError(f"{name}={size} is not usable. Give a number above zero.")
     grey = fixed.channels != moving.channels
-    pair = _Pair(
-        _unit(fixed, "fixed", grey), fixed.grid, _unit(moving, "moving", grey), moving.grid
-    )
+    pair = Pair(_unit(fixed, "fixed", grey), fixed.grid, _unit(moving, "moving", grey), moving.grid)
     measure, usual_penalty = SIMILARITIES[similarity]
     factors, is_linear = pair.factors(), transform in LINEAR_KINDS
     linear = Linear(fixed.grid, transform if is_linear else "affine")
     levels = [(f, 20) for f in factors] if is_linear else [(f, 10) for f in factors[:2]]
     aligner = Aligner(linear, measure, schedule=tuple(levels), overlap_only=True)
-    placing = pair.place(linear, aligner, OPTIMISERS[optimiser])
+    may_zoom = transform not in ("translation", "rigid") and "px" in (fixed.unit, moving.unit)
+    placing = pair.place(linear, aligner, OPTIMISERS[optimiser], may_zoom)
     family: Transform = linear
     parameters = np.zeros(linear.size, np.float32)
     if not is_linear:
@@ -150,95 +145,20 @@ def register(
         parameters = pair.fit(aligner, OPTIMISERS[optimiser], placing).parameters
     field = family.displacement(parameters)
     matrix = moving.affine @ placing @ np.linalg.inv(fixed.affine)
-    stretches = np.linalg.svd(matrix[:-1, :-1], compute_uv=False)
-    torn = np.abs(np.log(stretches)).max() > math.log(_MOST_STRETCH)
-    status = "diverged" if torn else judge(field, moving.shape, placing)
     correlation = pair.correlation(field, placing)
-    if status == "ok" and similarity != "mutual" and correlation < _LEAST_CORRELATION:
-        status = "diverged"
+    # Splines can make even two noises correlate, so the linear stage must have found a likeness.
+    unlike = similarity != "mutual" and pair.correlation(0 * field, placing) < _LEAST_CORRELATION
+    lost = unlike or _is_torn(matrix, pair.zoom)
+    status = "diverged" if lost else judge(field, moving.shape, placing)
     forward = Deformation(fixed, field, matrix)
     return Registration(moving, forward, status, correlation, family, parameters)
 
 
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    """Both images, with intensities from 0 to 1. A placing maps fixed indices to moving ones."""
-
-    fixed: Array
-    grid: Grid
-    moving: Array
-    other: Grid
-
-    def factors(self) -> list[float]:
-        """Return the pyramid's levels, coarsest first, in multiples of the finest fixed spacing."""
-        unit, factors = float(self.grid.spacing.min()), [1.0]
-
-        def samples(grid: Grid, factor: float) -> float:
-            return float(
-                np.prod(np.maximum(grid.shape * np.minimum(grid.spacing / (factor * unit), 1), 1))
-            )
-
-        while samples(self.grid, factors[0]) > _FINEST:
-            factors[0] *= 1.25
-        fewest = _COARSEST[self.grid.ndim]
-        while min(samples(grid, 2 * factors[0]) for grid in (self.grid, self.other)) >= fewest:
-            factors.insert(0, 2 * factors[0])
-        return factors
-
-    def fit(self, aligner: Aligner, first: Optimiser, placing: Array) -> Fit:
-        """Run the schedule, with `first` as the optimiser of its coarsest level."""
-        coarsest = replace(aligner, schedule=aligner.schedule[:1], optimiser=first)
-        fit = coarsest.fit(self.fixed, self.moving, matrix=placing)
-        rest = replace(aligner, schedule=aligner.schedule[1:])
-        return (
-            rest.fit(self.fixed, self.moving, fit.parameters, None, placing)
-            if rest.schedule
-            else fit
-        )
-
-    def place(self, linear: Linear, aligner: Aligner, first: Optimiser) -> Array:
-        """Fit the linear map from each start, and keep the one that matches most over most."""
-        spacing = aligner.schedule[0][0] * float(self.grid.spacing.min())
-        by_edges = isinstance(aligner.similarity, MutualInformation)
-        shifts = starting_shifts(self.fixed, self.grid, self.moving, self.other, spacing, by_edges)
-        starts = [np.linalg.solve(self.other.affine, shift @ self.grid.affine) for shift in shifts]
-        smaller = min(grid.size * grid.cell_volume for grid in (self.grid, self.other))
-        trial = replace(aligner, schedule=aligner.schedule[:2])
-        best, most = starts[0], -math.inf
-        for start in starts:
-            if self._overlap(start) < 0.2 * smaller and start is not starts[0]:
-                continue
-            fit = self.fit(trial, first, start)
-            placing = start @ linear.matrix(fit.parameters)
-            cost = fit.mismatch
-            gain = (
-                1 / (cost + 1e-9)
-                if isinstance(aligner.similarity, SquaredDifference)
-                else (not by_edges) - cost
-            )
-            score = gain * math.sqrt(min(self._overlap(placing) / smaller, 1))
-            if score > most:
-                best, most = placing, score
-        if len(aligner.schedule) > 2:
-            finer = replace(aligner, schedule=aligner.schedule[2:])
-            best = best @ linear.matrix(finer.fit(self.fixed, self.moving, matrix=best).parameters)
-        return best
-
-    def correlation(self, field: Array, placing: Array) -> float:
-        """Return the correlation of the fixed and the warped image where they overlap."""
-        inside = covered(self.other.shape, field, placing)
-        if not inside.any():
-            return 0.0
-        a, b = (
-            v[inside] - v[inside].mean() for v in (self.fixed, warp(self.moving, field, placing))
-        )
-        return float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-12))
-
-    def _overlap(self, placing: Array) -> float:
-        """Return the physical volume of the fixed image that lands inside the moving one."""
-        probe = self.grid.resized(tuple(min(n, 32) for n in self.grid.shape))
-        back = Grid(self.other.shape, self.grid.affine @ np.linalg.inv(placing))
-        return np.count_nonzero(in_view(back, probe)) * probe.cell_volume
+def _is_torn(matrix: Array, zoom: float) -> bool:
+    """Say whether a linear map stretches too far, from equal sizes and from equal frames."""
+    stretches = np.log(np.linalg.svd(matrix[:-1, :-1], compute_uv=False))
+    least = min(np.abs(stretches - math.log(scale)).max() for scale in (1, zoom))
+    return bool(least > math.log(_MOST_STRETCH))
 
 
 def _spline(grid: Grid, transform: str, knot_spacing: float | None) -> Spline:

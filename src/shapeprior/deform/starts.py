@@ -2,9 +2,11 @@
 
 import numpy as np
 from scipy import fft
+from scipy.spatial.transform import Rotation
 
 from shapeprior.deform.aligner import reduced
 from shapeprior.grid.geometry import Array, Grid, homogeneous
+from shapeprior.grid.pose import rotation_matrix
 from shapeprior.grid.sampling import in_view, resample
 
 _LEAST_OVERLAP = 0.4
@@ -31,6 +33,15 @@ def starting_shifts(
         if all(np.linalg.norm(shift - known) > spacing for known in shifts):
             shifts.append(shift)
     return [homogeneous(np.eye(grid.ndim), shift) for shift in shifts]
+
+
+def starting_turns(grid: Grid) -> list[Array]:
+    """Return rotations about the centre: by steps of 30° in 2D, and a cube's 24 in 3D."""
+    if grid.ndim == 1:
+        return []
+    steps = [rotation_matrix(angle) for angle in np.arange(12) * np.pi / 6]
+    turns = steps if grid.ndim == 2 else Rotation.create_group("O").as_matrix()
+    return [homogeneous(turn, grid.centre - turn @ grid.centre) for turn in turns]
 
 
 def _edges(values: Array) -> Array:
