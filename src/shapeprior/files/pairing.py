@@ -90,7 +90,7 @@ def _by_position(mask: Image, reference: Image, how: str | None) -> Array:
         return mask.array
     from shapeprior.grid.sampling import in_view, resample_labels  # most runs need no Numba here
 
-    total = np.count_nonzero(mask.array)
+    total = int(np.count_nonzero(mask.array))
     seen = np.count_nonzero(mask.array[in_view(reference.grid, mask.grid)])
     if seen < (0.9 * total if how is None else min(total, 1)):
         raise InputError(
