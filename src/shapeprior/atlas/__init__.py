@@ -1,0 +1,1 @@
+"""Sharp mean images, their modes, clusters and classes."""
