@@ -3,6 +3,7 @@ from .cohort.evaluation import Evaluation as Evaluation
 from .cohort.evaluation import evaluate as evaluate
 from .cohort.learning import learn_files as learn_files
 from .cohort.segmenting import segment_files as segment_files
+from .files.options import ReadOptions as ReadOptions
 from .files.reading import read_image as read_image
 from .files.reading import read_mask as read_mask
 from .files.writing import write_image as write_image

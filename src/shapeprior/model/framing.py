@@ -56,7 +56,8 @@ class Scene:
     def grid(self, image: Grid) -> Grid:
         extent = np.ptp(image.corners, axis=0)
         spacing = _affordable(extent, self.spacing * self.zoom(image), _MOST_SCENE_SAMPLES)
-        return Grid.covering(image.corners, spacing)
+        half = np.maximum(extent - 0.3 * spacing, 0) / 2  # a slight skew must not add a sample
+        return Grid.covering([image.centre - half, image.centre + half], spacing)
 
 
 @dataclass(frozen=True, eq=False)
