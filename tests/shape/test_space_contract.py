@@ -121,7 +121,8 @@ def test_smooth_forms_come_near_the_true_area_and_hausdorff_distance():
     assert 20 * overlap == pytest.approx(area / 2, rel=0.1)
     farthest = directed_hausdorff(points[maps[1] < 0], points[maps[0] < 0])[0]
     hausdorff = shape_space("hausdorff", maps, fine).pairwise()[0, 1] ** 0.5
-    assert hausdorff == pytest.approx(farthest, rel=0.12)
+    assert hausdorff == pytest.approx(np.mean((maps[0] - maps[1]) ** 16) ** (1 / 16))
+    assert 0.8 * farthest < hausdorff < farthest
 
 
 def test_closed_forms_for_a_ramp(grid):

@@ -50,6 +50,7 @@ class MapSettings:
                 raise InputError(f"There is no {field.name} {value!r}. Choose one of {listed}.")
             if type(None) in choices and value is not None:
                 whole = int in choices
-                if not (isinstance(value, Integral if whole else Real) and 0 < value < math.inf):
+                is_number = isinstance(value, Integral if whole else Real)
+                if not (is_number and 0 < value < math.inf):
                     wanted = "a whole number of 1 or more" if whole else "a number above zero"
                     raise InputError(f"{field.name}={value!r} is not usable. Give {wanted}.")

@@ -42,8 +42,8 @@ def dimension_from_profile(eigenvalues: Array) -> int:
     if len(rates) > 3:
         growth = np.polyfit(np.log(np.arange(2, len(rates) + 1)), np.log(rates[1:]), 1)[0]
     intrinsic = round(2 / max(growth, 2 / MAX_DIMENSION))
-    pieces = np.count_nonzero(rates < 1e-8)  # these coordinates only tell the pieces apart
-    return int(min(max(jumps.argmax() + 1, pieces + max(intrinsic, 1)), MAX_DIMENSION))
+    pieces = int(np.sum(rates < 1e-8))  # these coordinates only tell the pieces apart
+    return min(max(int(jumps.argmax()) + 1, pieces + max(intrinsic, 1)), MAX_DIMENSION)
 
 
 def best_separation(

@@ -16,6 +16,7 @@ from shapeprior.shape.prior import ShapePrior
 from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 
 _CRUMB = 0.02  # share of an object below which a piece is no part of its structure
+_MANY = 0.15  # share of the examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class LabelShape:
 
     `examples` numbers, from 1, those that have the label. They show it in at most `pieces` parts.
     `middles` (n, d) and `diagonals` (n,) are those of their images, in physical units.
+    `scattered` and `hollow` say whether many have separate pieces, however small, or holes.
     """
 
     value: int
@@ -32,6 +34,8 @@ class LabelShape:
     pieces: int
     middles: Array
     diagonals: Array
+    scattered: bool = True
+    hollow: bool = True
 
     @classmethod
     def learn(
@@ -61,6 +65,8 @@ class LabelShape:
             int(pieces),
             np.array([grid.centre for grid in grids]),
             np.array([np.linalg.norm(grid.spacing * grid.shape) for grid in grids]),
+            bool(np.mean([len(s) > 2 for s in sizes]) > _MANY),
+            bool(np.mean([holes_of(item.array).any() for item in objects.values()]) > _MANY),
         )
 
 
@@ -68,3 +74,9 @@ def pieces_of(inside: Array) -> tuple[Array, Array]:
     """Number the connected pieces from 1, and return that map and their sizes (0 first, as 0)."""
     numbers, _ = ndimage.label(inside, np.ones((3,) * inside.ndim))
     return numbers, np.bincount(numbers[inside], minlength=1)
+
+
+def holes_of(inside: Array) -> Array:
+    """Return the background cells that are enclosed, and so cannot reach the border."""
+    numbers, _ = ndimage.label(np.pad(~inside, 1, constant_values=True))
+    return numbers[(slice(1, -1),) * inside.ndim] > 1

@@ -18,6 +18,7 @@ from shapeprior.manifold.manifold import Manifold
 from shapeprior.manifold.triangulation import Triangulation
 from shapeprior.shape.alignment import align, centre_and_covariance, crop_to_object, turn_angle
 from shapeprior.shape.distance import redistance, signed_distance
+from shapeprior.shape.flaws import usual_severity
 from shapeprior.shape.linear import Modes
 from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 from shapeprior.shape.spaces import shape_space
@@ -163,6 +164,11 @@ class ShapePrior:
         first = shape_space(self.settings.distance, self.maps[:1], self.frame)
         least = first.squared_distances(self.maps[0] + float(self.frame.spacing[0]) / 2)[0] ** 0.5
         return float(max(np.median(gaps) if len(gaps) else 0, least))
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The severity of a flaw that sound shapes seldom reach."""
+        return usual_severity(self)
 
     @cached_property
     def _modes(self) -> Modes:

@@ -9,7 +9,9 @@ import numpy as np
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.manifold.space import Space, VectorSpace, as_rows
 
-_POWER = 32  # of the mean that stands for the Hausdorff distance's maximum
+_POWER = (
+    16  # of the mean that stands for the Hausdorff distance's maximum; higher ones stall the flows
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,7 @@ class HausdorffSpace(_CurvedSpace):
         powers = np.abs(differences)
         largest = powers.max(axis=1)
         powers /= np.where(largest > 0, largest, 1)[:, None]
-        np.maximum(powers, 0.1, out=powers)  # smaller powers are slow subnormal numbers
+        np.maximum(powers, 0.01, out=powers)  # smaller powers are slow subnormal numbers
         for _ in range(_POWER.bit_length() - 1):
             np.square(powers, out=powers)
         return largest * powers.mean(axis=1) ** (1 / _POWER), differences, powers
@@ -117,8 +119,9 @@ def shape_space(distance: str, maps: Array, grid: Grid, known: Array | None = No
     """Return the space of `maps` (n, *grid.shape) under the distance of that name."""
     if distance == "sobolev":
         return SobolevSpace(maps, grid, 0.1 * _side(grid), known=known)
-    kind = {"l2": L2Space, "overlap": OverlapSpace, "hausdorff": HausdorffSpace}[distance]
-    return kind(maps, grid, known=known)
+    if distance == "overlap":
+        return OverlapSpace(maps, grid, known=known)
+    return (L2Space if distance == "l2" else HausdorffSpace)(maps, grid, known=known)
 
 
 def _side(grid: Grid) -> float:

@@ -12,19 +12,14 @@ from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import in_view, resample, sample
-from shapeprior.shape.alignment import centre_and_covariance
-from shapeprior.shape.bending import bent, complete
+from shapeprior.shape.bending import complete
 from shapeprior.shape.distance import redistance
 from shapeprior.shape.fitting import Placement
 from shapeprior.shape.outline import TRUSTED, Outline
+from shapeprior.shape.placing import Fit, Placer
 
 if TYPE_CHECKING:
     from shapeprior.shape.prior import ShapePrior
-
-_FUSED = 8  # examples that take part in a completion
-_RIVALS = 64
-_FEWEST_POINTS = 8
-_POSE_POINTS = {2: 100, 3: 200}
 
 
 class Tracker:
@@ -53,6 +48,7 @@ class Tracker:
             )
         self.prior, self.grid = prior, grid
         self.trust = self._on_grid(np.ones(grid.shape, np.float32) if trust is None else trust)
+        self._placer = Placer(prior)
         self._forget()
 
     def target(self, phi: Array) -> Array:
@@ -64,19 +60,14 @@ class Tracker:
         level off beyond the prior's frame. With no trusted outline, `phi` itself comes back.
         """
         phi = self._on_grid(phi)
-        outline = Outline.of(phi, self.grid, self.trust)
-        if len(outline) < _FEWEST_POINTS:
+        fit = self._placer.fit(phi, self.grid, self.trust)
+        if fit is None:
             self._forget()
             return phi.copy()
-        visible = (phi < 0) & (self.trust >= TRUSTED)
-        centre, covariance = centre_and_covariance(visible, self.grid)
-        radius = float(np.sqrt(np.trace(covariance)))
-        placed, shares = self._place_examples(outline[: _POSE_POINTS[phi.ndim]], centre, radius)
-        fitted = placed.mean_pose(shares)
-        guess = np.tensordot(shares.astype(np.float32), self.prior.maps[placed.chosen], 1)
-        volume = np.count_nonzero(visible) * self.grid.cell_volume
+        placed, fitted = fit.placed, fit.placed.mean_pose(fit.shares)
+        guess = np.tensordot(fit.shares.astype(np.float32), self.prior.maps[placed.chosen], 1)
         beyond = 0.0 if self._may_leave_grid(phi) else 1.0  # the trust outside the grid
-        self.pose = self._pose_by_moments(guess, fitted, volume, centre, radius, beyond)
+        self.pose = self._pose_by_moments(guess, fitted, fit, beyond)
 
         frame = self.prior.frame.moved(self.pose.matrix)
         trust = resample(self.trust, self.grid, frame, fill=beyond)
@@ -87,43 +78,14 @@ class Tracker:
         target = pulled * np.float32(self.pose.scale)
         cover = (1 - trust) * in_view(self.grid, frame)
         if self.prior.settings.bending and cover.max() > 0.1:
-            self._complete(target, self._with_examples(pulled, placed), outline, cover)
+            self._complete(target, self._with_examples(pulled, placed), fit.outline, cover)
         return resample(redistance(target, frame.spacing), frame, self.grid)
-
-    def expected(self, phi: Array, robust: bool) -> tuple[Array, Array] | None:
-        """Return the signed distance that the examples expect on the grid, and its spread.
-
-        They are bent onto the trusted outline of `phi`: if `robust`, only where they can explain
-        it. With no trusted outline the result is None.
-        """
-        phi = self._on_grid(phi)
-        outline = Outline.of(phi, self.grid, self.trust)
-        if len(outline) < _FEWEST_POINTS:
-            return None
-        visible = (phi < 0) & (self.trust >= TRUSTED)
-        centre, covariance = centre_and_covariance(visible, self.grid)
-        radius = float(np.sqrt(np.trace(covariance)))
-        placed, shares = self._place_examples(outline[: _POSE_POINTS[phi.ndim]], centre, radius)
-        pose = placed.mean_pose(shares)
-        frame = self.prior.frame.moved(pose.matrix)
-        radius = self.prior.radius * pose.scale
-        maps = self.prior.maps[placed.chosen] * np.float32(pose.scale)
-        where = np.nonzero(maps.min(axis=0) < 0.3 * radius)
-        places = frame.to_physical(np.transpose(where))
-        outline = outline[: 2 * _POSE_POINTS[phi.ndim]]
-        maps[(slice(None), *where)], shares = bent(placed, outline, radius, places, robust)
-        votes = (np.maximum(shares, 0) / np.maximum(shares, 0).sum()).astype(np.float32)
-        fields = np.stack([np.tensordot(votes, maps, 1), maps.std(axis=0)], axis=-1)
-        fields = resample(fields, frame, self.grid)
-        return fields[..., 0], fields[..., 1]
 
     def _forget(self) -> None:
         self.pose = Pose.at(self.grid.centre)
         self.coordinates: Array = np.zeros(self.prior.embedding.dimension)
         self.neighbours: Array = np.empty(0, np.int64)
         self.novelty = float("nan")
-        self._placed: Placement | None = None
-        self._extent = np.zeros(self.grid.ndim + 1)
 
     def _on_grid(self, values: Array) -> Array:
         if values.shape != self.grid.shape:
@@ -140,55 +102,12 @@ class Tracker:
             for axis in range(phi.ndim)
         )
 
-    def _place_examples(
-        self, outline: Outline, centre: Array, radius: float
-    ) -> tuple[Placement, Array]:
-        """Return the examples that follow the outline best, each at its pose, and their shares."""
-        prior = self.prior
-        turn = prior.usual_turn + 0.1
-        scale, extent = radius / prior.radius, np.append(centre, radius)
-        everyone, sparse = prior.landmarks, outline[: max(len(outline) // 2, 8)]
-        if self._placed is None or np.linalg.norm(extent - self._extent) > 0.2 * radius:
-            poses = [Pose(centre, scale, rotation) for rotation in prior.rotations[everyone]]
-            starts = Placement.at(prior.mean_map[None], prior.frame, 0 * everyone, poses)
-            start = poses[starts.misfits(outline, radius).argmin()]
-            placed = Placement.at(prior.maps, prior.frame, everyone, [start])
-            placed = placed.fitted(sparse, prior.radius, scale, turn, steps=4)
-            placed = placed[placed.misfits(outline, radius).argsort()[: 3 * _FUSED]]
-            if len(everyone) < len(prior.maps):
-                placed = self._with_rivals(placed[np.arange(_FUSED)], sparse, radius, 2 * _FUSED)
-        else:
-            # The contour has moved a little, so other examples get a chance against the last ones.
-            placed = self._with_rivals(self._placed, sparse, radius, 4)
-        placed = placed.fitted(outline, prior.radius, scale, turn, steps=3)
-        misfits = placed.misfits(outline, radius) + 1e-6
-        best = misfits.argsort()[:_FUSED]
-        shares = (misfits.min() / misfits[best]) ** 4
-        self._placed, self._extent = placed[best], extent
-        return self._placed, shares / shares.sum()
-
-    def _with_rivals(
-        self, placed: Placement, outline: Outline, radius: float, count: int
-    ) -> Placement:
-        """Add the `count` best-fitting among the examples that resemble those `placed`."""
-        prior = self.prior
-        kin = prior.between[placed.chosen].min(axis=0)
-        kin[placed.chosen] = np.inf
-        others = kin.argsort()[: min(_RIVALS, len(kin) - len(placed.chosen))]
-        if not len(others):
-            return placed
-        pose = placed.mean_pose(np.full(len(placed.chosen), 1 / len(placed.chosen)))
-        rivals = Placement.at(prior.maps, prior.frame, others, [pose])
-        return placed.joined(rivals[rivals.misfits(outline, radius).argsort()[:count]])
-
-    def _pose_by_moments(
-        self, guess: Array, fitted: Pose, volume: float, centre: Array, radius: float, beyond: float
-    ) -> Pose:
+    def _pose_by_moments(self, guess: Array, fitted: Pose, fit: Fit, beyond: float) -> Pose:
         """Centre and size the whole object as the examples were, so that their maps compare.
 
-        The whole is the visible part, of that `volume`, `centre` and `radius`, and what `guess`
-        at the `fitted` pose puts out of sight.
+        The whole is the visible part and what `guess` at the `fitted` pose puts out of sight.
         """
+        volume, centre, radius = fit.volume, fit.centre, fit.radius
         frame = self.prior.frame.moved(fitted.matrix)
         cells = np.unravel_index(np.flatnonzero(guess < 0), frame.shape)
         points = frame.to_physical(np.transpose(cells))
@@ -208,7 +127,10 @@ class Tracker:
         corners = np.flatnonzero(weights)
         self.neighbours = corners[squared[corners].argsort()]
         self.novelty = float(np.sqrt(squared.min())) / prior.typical_gap
-        return prior.pulled(shape, squared, weights)
+        pulled = prior.pulled(shape, squared, weights)
+        # Mixing distance maps erodes thin parts, and a contour that followed would keep shrinking.
+        volume = min(np.count_nonzero(shape < 0), shape.size - 1)
+        return pulled - np.partition(pulled.ravel(), volume)[volume]
 
     def _with_examples(self, pulled: Array, placed: Placement) -> Placement:
         """Return the attracted shape at the common pose, followed by the placed examples."""

@@ -1,0 +1,88 @@
+"""Figures of what was learned about one label's shape."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+
+from shapeprior.grid.geometry import Array
+from shapeprior.model.shapes import LabelShape
+from shapeprior.report.silhouettes import FLAW, MADE, SHAPE, gallery, silhouette
+from shapeprior.shape.outliers import Verdict
+
+_THUMBNAIL = 0.11  # share of the plot's side
+_EIGENVALUES = 15
+_WALKS, _STOPS = 3, 7
+_SUSPECTS = 6
+
+
+def embedding_figure(shape: LabelShape) -> Figure:
+    """Plot the first two coordinates, with as many of the shapes as fit drawn in their places."""
+    prior = shape.prior
+    places = np.pad(prior.embedding.coordinates, [(0, 0), (0, 2)])[:, :2]
+    figure = Figure(figsize=(8, 7), layout="constrained")
+    axes = figure.add_subplot(xlabel="Coordinate 1", ylabel="Coordinate 2")
+    axes.set_title(f"Label {shape.value}: {len(places)} examples in the embedding")
+    axes.scatter(*places.T, s=10, color="0.55")
+    axes.margins(0.1)
+    for row in _spread_out(places):
+        picture = silhouette(prior.maps[row])
+        thumbnail = OffsetImage(picture, zoom=66 / max(picture.shape))
+        axes.add_artist(AnnotationBbox(thumbnail, tuple(places[row]), frameon=False))
+        style = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0}
+        axes.text(*places[row], str(shape.examples[row]), size=7, ha="center", bbox=style, zorder=4)
+    return figure
+
+
+def spectrum_figure(shape: LabelShape) -> Figure:
+    """Plot the leading eigenvalues, and mark those whose coordinates are in use."""
+    embedding = shape.prior.embedding
+    values = embedding.eigenvalues[:_EIGENVALUES]
+    ranks = np.arange(1, len(values) + 1)
+    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    axes = figure.add_subplot(xlabel="Coordinate", ylabel="Eigenvalue", xticks=ranks)
+    axes.set_title(f"Label {shape.value}: the first {embedding.dimension} are in use")
+    axes.bar(ranks, values, color=[SHAPE if k <= embedding.dimension else "0.75" for k in ranks])
+    return figure
+
+
+def walks_figure(shape: LabelShape) -> Figure:
+    """Walk between the examples at the two ends of each leading coordinate, by pre-images."""
+    prior = shape.prior
+    places = prior.embedding.extend(prior.between)
+    rows = []
+    for column in places.T[:_WALKS] if places.size else [np.zeros(1)]:
+        first, last = int(column.argmin()), int(column.argmax())
+        stops = np.linspace(places[first], places[last], _STOPS)[1:-1]
+        between = [(prior.manifold.pre_image(stop), "", MADE) for stop in stops]
+        start, end = ((prior.maps[n], f"Example {shape.examples[n]}", SHAPE) for n in (first, last))
+        rows.append([start, *between, end])
+    return gallery(rows, f"Label {shape.value}: walks along the leading coordinates")
+
+
+def suspects_figure(shape: LabelShape, verdicts: Sequence[Verdict]) -> Figure:
+    """Show the most suspect examples, their flaws in red, each above its nearest example."""
+    prior, shown = shape.prior, verdicts[:_SUSPECTS]
+    suspects, nearest = [], []
+    for verdict in shown:
+        title = f"Example {shape.examples[verdict.row]}\nsuspicion {verdict.suspicion:.1f}"
+        suspects.append((prior.maps[verdict.row], title, SHAPE))
+        order = prior.between[verdict.row].argsort().tolist()
+        other = next((row for row in order if row != verdict.row), verdict.row)
+        nearest.append((prior.maps[other], f"Nearest: {shape.examples[other]}", "0.6"))
+    figure = gallery([suspects, nearest], f"Label {shape.value}: check those with suspicion over 1")
+    for axes, verdict in zip(figure.axes, shown, strict=False):
+        for flaw in verdict.flaws:
+            axes.imshow(silhouette(0.5 - flaw.cells, FLAW))
+    return figure
+
+
+def _spread_out(places: Array) -> list[int]:
+    """Return rows whose thumbnails do not overlap, the outermost first."""
+    scaled = (places - places.mean(axis=0)) / (np.ptp(places, axis=0) + 1e-12)
+    chosen: list[int] = []
+    for row in np.argsort(-np.abs(scaled).max(axis=1)).tolist():
+        if not (np.abs(scaled[chosen] - scaled[row]).max(axis=1) < _THUMBNAIL).any():
+            chosen.append(row)
+    return chosen
