@@ -151,10 +151,7 @@ def test_pose_gradients_match_finite_differences(planted):
     steps = np.diag(np.where(np.arange(len(offset)) < grid.ndim, 0.1, 0.005))
     energies = [[template.mismatch(phi, grid, nudged(start, s))[0] for s in (h, -h)] for h in steps]
     differences = np.array(energies) @ [1, -1] / (2 * np.diag(steps))
-    assert np.allclose(template.mismatch(phi, grid, start)[1], differences, rtol=0.08), (
-        template.mismatch(phi, grid, start)[1],
-        differences,
-    )
+    assert np.allclose(template.mismatch(phi, grid, start)[1], differences, rtol=0.02)
 
 
 def test_the_descent_recovers_a_pose(planted):

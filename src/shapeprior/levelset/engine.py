@@ -15,6 +15,7 @@ from shapeprior.levelset.rest import Rest
 from shapeprior.levelset.term import Force, Term
 
 _SHORTEST_WINDOW = 4  # steps over which movement is measured
+_FAINT = 0.03  # of the highest speed: too little to start a hole or an island
 _SEED_RADIUS = 2  # samples: a new hole or island must be able to hold this size
 
 
@@ -157,6 +158,7 @@ class _Forces:
         speed = np.broadcast_to(self.total.speed, grid.shape)
         smooth = gaussian(speed, grid.spacing.min() / grid.spacing)
         resistance = self.total.curvature * (grid.ndim - 1) / (_SEED_RADIUS * grid.spacing.min())
+        resistance = np.maximum(resistance, _FAINT * np.abs(speed).max())
         seeds &= np.minimum(speed * side, smooth * side) > resistance
         if seeds.any():
             band.restart(np.where(seeds, -phi, phi))

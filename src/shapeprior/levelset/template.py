@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -70,7 +69,7 @@ class Template:
         indices = transform_points(
             np.linalg.inv(pose.matrix @ self.grid.affine), arms + pose.position
         )
-        slopes = sample(self._slopes, indices) @ pose.rotation.T
+        slopes = self._slopes(indices) @ pose.rotation.T
         if grid.ndim == 2:
             turns = slopes[:, :1] * arms[:, 1:] - slopes[:, 1:] * arms[:, :1]
         else:
@@ -96,10 +95,11 @@ class Template:
             pose, (energy, gradient, metric) = trial, outcome
         return pose, energy
 
-    @cached_property
-    def _slopes(self) -> Array:
-        by_index = np.stack(np.gradient(self.distance), axis=-1)
-        return (by_index @ np.linalg.inv(self.grid.affine[:-1, :-1])).astype(np.float32)
+    def _slopes(self, indices: Array) -> Array:
+        """Return the physical gradient of the interpolated distance at `indices` (n, d)."""
+        probes = 0.05 * np.eye(self.grid.ndim)
+        after, before = (sample(self.distance, indices[:, None] + p) for p in (probes, -probes))
+        return (after - before) @ np.linalg.inv(2 * self.grid.affine[:-1, :-1] @ probes)
 
 
 @dataclass(eq=False)
