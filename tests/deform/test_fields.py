@@ -70,7 +70,9 @@ def test_flow_solves_its_differential_equation():
     end = solve_ivp(lambda _, x: velocity(x), (0, 1), start, rtol=1e-8).y[:, -1]
     field = Flow((length,), 5).displacement(coefficients)[0]
     assert np.abs(end - start - velocity(start)).max() > 1
-    np.testing.assert_allclose(field, end - start, atol=0.02 * np.abs(end - start).max())
+    # Sixteen Euler steps miss by at most about |v| |v'| / 32.
+    reach = np.abs(velocity(start)).max() * np.abs(velocity(start, 1)).max() / 32
+    np.testing.assert_allclose(field, end - start, atol=1.5 * reach)
 
 
 def test_a_flow_stays_invertible_where_the_same_splines_fold():

@@ -1,12 +1,12 @@
 """Weighing the evidence in the object's frame, without a network.
 
 A first look labels each pixel from its filter responses, and notices covers. Where warped
-examples do about as well on the examples themselves, their labels are fused and then corrected.
+examples do better on held-out examples, their labels are fused and then corrected.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,10 +28,11 @@ _PIXELS = 300_000
 _GLANCES = 400
 _GLANCES_EACH = {2: 8, 3: 16}
 _GLANCED_SAMPLES = 14_000_000
-_FUSED_SAMPLES = 15_000_000  # in all the views that train the corrector
+_FUSED_SAMPLES = 13_000_000  # in all the views that train the corrector
 _MOST_FUSIONS = 48
-_TRIALS = 6
-_GOOD_ENOUGH = 0.95  # Dice
+_TRIALS = 5
+_FEWEST_EXAMPLES = 3
+_NEGLIGIBLE = 0.05  # an error in Dice that fusion's time would not repay
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,10 @@ class Glance:
     occupancy: Array
 
     @classmethod
-    def learn(cls, lessons: Sequence[Lesson], shape: tuple[int, ...], jobs: int | None) -> Glance:
+    def learn(
+        cls, lessons: Sequence[Lesson], shape: tuple[int, ...], jobs: int | None, effort: float = 1
+    ) -> Glance:
+        """Learn in the frame resized to `shape`; `effort` scales the number of views."""
         frame = lessons[0].frame.resized(shape)
         details = [_coarser(lesson, shape) for lesson in lessons]
         total = sum(
@@ -54,8 +58,8 @@ class Glance:
         )
         occupancy = gaussian(np.asarray(total) / len(lessons), frame.spacing.min() / frame.spacing)
         wanted = min(_GLANCES, _GLANCES_EACH[frame.ndim] * len(lessons))
-        views = max(len(lessons), min(wanted, _GLANCED_SAMPLES // frame.size))
-        count = min(lessons[0].frame.size // 16, _PIXELS // views) + 1
+        views = max(len(lessons), int(effort * min(wanted, _GLANCED_SAMPLES // frame.size)))
+        count = min(lessons[0].frame.size // 16, int(effort * _PIXELS) // views) + 1
 
         def draw(number: int) -> tuple[Array, Array]:
             rng, n = np.random.default_rng(number), number % len(lessons)
@@ -160,28 +164,32 @@ def _swollen(view: View, rng: Generator) -> View:
 
 
 def _helpful_fusion(lessons: Sequence[Lesson], glance: Glance, jobs: int | None) -> Fusion | None:
-    """Return the fusion of the examples, unless the glance alone labels them clearly better."""
+    """Return the fusion of the examples, unless pixels alone label held-out examples better."""
+    if len(lessons) < _FEWEST_EXAMPLES:
+        return None
     views = [lesson.detail.on(lesson.frame) for lesson in lessons]
-    trials = range(0, len(views), -(-len(views) // _TRIALS))
-    alone = np.mean(
-        [_dice(glance.read(views[n].values, views[n].grid).labels, views[n]) for n in trials]
-    )
-    if alone > _GOOD_ENOUGH or len(views) < 3:
+    trials = range(1, len(views), max(3, -(-len(views) // _TRIALS)))
+
+    def error(label: Callable[[View], Array]) -> float:
+        return 1 - float(np.mean([_dice(label(views[n]), views[n]) for n in trials]))
+
+    if error(lambda view: glance.read(view.values, view.grid).labels) < _NEGLIGIBLE:
         return None
     fusion = Fusion.learn(views, jobs)
-    if len(fusion.members) < 3:
+    if len(fusion.members - set(trials)) < 2:
         return None
-
-    def trial(n: int) -> float:
-        return _dice(fusion.fuse(views[n].values, leave_out=[n]).labels, views[n])
-
-    fused = np.mean(list(ordered_map(trial, trials, jobs)))
-    return fusion if 1 - fused < 1.3 * (1 - alone) else None
+    others = [lesson for n, lesson in enumerate(lessons) if n not in trials]
+    rival = Glance.learn(others, glance.occupancy.shape[:-1], jobs, effort=0.2)
+    alone = error(lambda view: rival.read(view.values, view.grid).labels)
+    fused = error(lambda view: fusion.fuse(view.values, leave_out=trials).labels)
+    return fusion if fused < alone else None
 
 
 def _dice(chances: Array, view: View) -> float:
-    found, truth = chances > 0.5, view.labels > 0.5
-    return 2 * np.count_nonzero(found & truth) / max(np.count_nonzero(found) + truth.sum(), 1)
+    """Return the mean overlap of the labels; one that is absent from both counts as perfect."""
+    found, truth = ((a > 0.5).reshape(view.grid.size, -1) for a in (chances, view.labels))
+    both, either = (found & truth).sum(axis=0), found.sum(axis=0) + truth.sum(axis=0)
+    return float(np.mean((2 * both + 1e-9) / (either + 1e-9)))
 
 
 def _hidden(first: Evidence, grid: Grid) -> Array:
