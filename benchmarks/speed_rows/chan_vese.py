@@ -2,7 +2,7 @@
 
 Ours runs until it stops by itself, reading the image and choosing its smoothing included. The peer
 is stopped at the first number of steps, of a series that grows by a half, that reaches a Dice of
-0.99. It starts from ±0.1, near its zero level, as it is far slower from a distance map.
+0.99. Its level set starts at ±0.1, and its time step is ten times its default.
 """
 
 from collections.abc import Iterator

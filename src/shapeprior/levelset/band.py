@@ -5,6 +5,8 @@ import numpy as np
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.levelset import kernels, motion
 
+_SORT_EVERY = 4  # steps; lists in memory order miss the cache less
+
 
 class Band:
     """The state of one evolution. Its buffers are reused, and a step visits only the band.
@@ -26,6 +28,7 @@ class Band:
         self._work = np.zeros((0, motion.WIDTH), np.float32)
         self.phi = self._phi.reshape(grid.shape)
         self.phi.flags.writeable = False
+        self._steps = 0
         self.restart(start)
 
     @property
@@ -54,6 +57,10 @@ class Band:
 
     def step(self, speed: Array, curvature: Array, advection: Array) -> float:
         """Advance under flat fields as `kernels.gather` takes them; return the time that passed."""
+        self._steps += 1
+        if self._steps % _SORT_EVERY == 0:
+            self.contour.sort()
+            self._outer[: self._outers].sort()
         phi, flags, strides = self._phi, self._flags, self._strides
         active, h = self.contour, self._spacing
         blocks = -(-len(active) // motion.BLOCK)

@@ -5,6 +5,7 @@ import numpy as np
 from shapeprior.levelset.band import Band
 from shapeprior.levelset.field import Field
 
+_GLANCE = 1000  # samples that are enough to see a contour travel
 _TREMOR = 0.25  # cells: the widest back-and-forth that counts as rest
 
 
@@ -28,9 +29,11 @@ class Rest:
     def reached(self) -> bool:
         """End a run, and say whether the contour stayed where it was."""
         band, watched, before = self._band, self._watched, self._before
-        now, cells = band.phi.take(watched), band.cells(watched)
-        if not len(watched) or (np.abs(now - before) > 2 * _TREMOR * cells).mean() > 0.1:
+        some = slice(None, None, len(watched) // _GLANCE + 1)
+        moved = np.abs(band.phi.take(watched[some]) - before[some])
+        if not len(watched) or (moved > 2 * _TREMOR * band.cells(watched[some])).mean() > 0.1:
             return False  # plainly on its way, and the ranges are not worth keeping
+        now, cells = band.phi.take(watched), band.cells(watched)
         low = np.maximum(np.fmin(self._low[watched], before), before - _TREMOR * cells)
         high = np.minimum(np.fmax(self._high[watched], before), before + _TREMOR * cells)
         self._low[watched], self._high[watched] = low, high
