@@ -107,7 +107,10 @@ class MeanSettings:
         images = len({index for index, _ in aligned.warps})
         values, noise = average.values, average.variance / max(images - 1, 1)
         if steps:
-            values = values + above_noise(aligned.sharpened(average, steps) - values, noise)
+            change = above_noise(aligned.sharpened(average, steps) - values, noise)
+            # Where all images agree, interpolation blurred nothing, and a change is only ringing.
+            reach = 3 * np.sqrt(average.variance)[..., None]
+            values = values + np.clip(change, -reach, reach)
         if self.basis is None:
             return values
         return shrunk(values, self.basis, self.shrinkage * float(np.median(noise)))

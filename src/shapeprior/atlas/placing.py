@@ -188,7 +188,7 @@ class Placer:
         pixels, canvas = member.read().as_float(), self.reference.grid
         placed = normalised(member, self.working, self.channels)
         own = at_most(member.grid, 4 * self.small.size)
-        values = _soft_grey(replace(placed, canvas=own).values_of(pixels))
+        values = _soft_grey(normalised(member, own, self.channels).values_of(pixels))
         plain, *others = self._candidates(member, values, own)
         scores = [self._score(values, own, matrix) for matrix in (plain, *others)]
         scores[0] += _CLEAR_GAIN

@@ -14,7 +14,6 @@ from shapeprior.deform.simulation import random_field
 from shapeprior.grid.geometry import Array, Grid
 
 # Sets of descriptors, each with the factor by which it must beat the others on held-out examples.
-# Raw levels are a last resort, as they depend on the intensity scale.
 _VIEWS = {
     ("edges", "upright edges"): 1.0,
     ("edges",): 1.01,
@@ -22,9 +21,9 @@ _VIEWS = {
     ("edges", "shades"): 1.02,
     ("upright edges", "shades"): 1.02,
     ("shades",): 1.05,
-    ("edges", "levels"): 1.2,
-    ("levels",): 1.2,
 }
+# These depend on the intensity scale, so they are used only where they halve the mistakes.
+_RAW_VIEWS = (("edges", "levels"), ("levels",))
 _RIDGE = 0.01
 _TEMPLATES, _MOST_COPIES, _MOST_TEMPLATES, _MOST_TESTED = 2000, 7, 5000, 1000
 _AMPLITUDE, _SPLINES, _SHORTEST_SIDE = 0.09, 4, 8
@@ -72,18 +71,24 @@ class Votes:
 def _best_view(images: Array, targets: Array) -> tuple[tuple[str, ...], tuple[float, ...]]:
     """Return the descriptors of least leave-one-out error, and factors that even their spread."""
     distances, spreads = {}, {}
-    for name in {name for names in _VIEWS for name in names}:
+    for name in {name for names in (*_VIEWS, *_RAW_VIEWS) for name in names}:
         rows = np.concatenate([_described(batch, name) for batch in _batches(images)])
         spreads[name] = 2 * float(rows.var(axis=0).sum()) or 1.0
         distances[name] = _squared_distances(rows, rows) / spreads[name]
 
-    def error(names: tuple[str, ...]) -> float:
+    def held_out(names: tuple[str, ...]) -> tuple[int, float]:
         kernel = np.exp(-sum(distances[name] for name in names) / len(names))
         inverse = _solved(kernel, np.eye(len(kernel)))
-        return _VIEWS[names] * float(np.mean((inverse @ targets / np.diag(inverse)[:, None]) ** 2))
+        misses = inverse @ targets / np.diag(inverse)[:, None]
+        mistakes = np.count_nonzero((targets - misses).argmax(axis=1) != targets.argmax(axis=1))
+        return int(mistakes), float(np.mean(misses**2))
 
-    has_twins = (np.count_nonzero(targets > 0, axis=0) > 1).any()
-    names = min(_VIEWS, key=error) if has_twins else next(iter(_VIEWS))
+    names = next(iter(_VIEWS))
+    if (np.count_nonzero(targets > 0, axis=0) > 1).any():  # or nothing can be held out
+        errors = {view: held_out(view) for view in (*_VIEWS, *_RAW_VIEWS)}
+        names = min(_VIEWS, key=lambda view: _VIEWS[view] * errors[view][1])
+        raw = min(_RAW_VIEWS, key=errors.__getitem__)
+        names = raw if 2 * errors[raw][0] + 1 < errors[names][0] else names
     return names, tuple((spreads[name] * len(names)) ** -0.5 for name in names)
 
 
