@@ -108,8 +108,8 @@ class Group:
     def ballot(self) -> Ballot:
         near = gaussian(self.shapes(self.voters(())), [0, *self.steps])
         disputed = np.logical_or.reduce((near > 0.01) & (near < 0.99))
-        values = self.levels * np.float32(1 / _LEVELS)
-        return Ballot.of(values, self._spread(self.shares), disputed, self.steps)
+        values = (example * np.float32(1 / _LEVELS) for example in self.levels)
+        return Ballot.of(values, map(self._spread, self.shares), disputed, self.steps)
 
     def _spread(self, shares: Array) -> Array:
         shape = self.levels.shape[2:]

@@ -8,6 +8,7 @@ patch's mean squared difference, so where every example is far off, all weigh ab
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,8 +39,10 @@ class Ballot:
     shares: Array
 
     @classmethod
-    def of(cls, values: Array, shares: Array, disputed: Array, steps: Array) -> Ballot:
-        """Prepare `values` (examples, channels, *shape) and `shares` (examples, labels, *shape).
+    def of(
+        cls, values: Iterable[Array], shares: Iterable[Array], disputed: Array, steps: Array
+    ) -> Ballot:
+        """Prepare each example's `values` (channels, *shape) and `shares` (labels, *shape).
 
         `steps` is the finest spacing over each axis's. Patches do not cross thick slices.
         """
@@ -49,9 +52,9 @@ class Ballot:
         padded = np.pad(disputed, padding)
         strides = (np.array(slots.strides) // slots.itemsize)[_is_fine(steps)]
         patch = np.array(list(itertools.product((-1, 0, 1), repeat=len(strides)))) @ strides
-        details = np.array([_detail(example, steps)[:, kept] for example in values])
-        shares = np.ascontiguousarray(shares[:, :, kept], np.float32)
-        return cls(disputed, steps, slots.ravel(), np.flatnonzero(padded), patch, details, shares)
+        details = np.array([_detail(example, steps)[:, kept] for example in values], order="C")
+        labels = np.array([example[:, kept] for example in shares], np.float32, order="C")
+        return cls(disputed, steps, slots.ravel(), np.flatnonzero(padded), patch, details, labels)
 
     def count(self, values: Array, voters: Array) -> tuple[Array, Array]:
         """Let the examples numbered `voters` vote on `values` (channels, *shape).
