@@ -1,17 +1,34 @@
+from .atlas.classifier import TemplateClassifier as TemplateClassifier
+from .atlas.clusters import cluster_images as cluster_images
+from .atlas.means import mean_image as mean_image
+from .cohort.averaging import mean_files as mean_files
+from .cohort.classifying import classify_files as classify_files
+from .cohort.contouring import contour_files as contour_files
 from .cohort.demo import demo as demo
 from .cohort.evaluation import Evaluation as Evaluation
 from .cohort.evaluation import evaluate as evaluate
+from .cohort.inspecting import inspect_model as inspect_model
 from .cohort.learning import learn_files as learn_files
+from .cohort.locating import locate_files as locate_files
+from .cohort.options import RunOptions as RunOptions
+from .cohort.registering import register_files as register_files
+from .cohort.repairing import repair_files as repair_files
 from .cohort.segmenting import segment_files as segment_files
+from .deform.registration import Registration as Registration
+from .deform.registration import register as register
+from .deform.simulation import simulate as simulate
 from .files.options import ReadOptions as ReadOptions
 from .files.reading import read_image as read_image
 from .files.reading import read_mask as read_mask
 from .files.writing import write_image as write_image
 from .grid.errors import InputError as InputError
 from .grid.image import Image as Image
+from .levelset.contours import evolve as evolve
+from .manifold.estimator import DiffusionMap as DiffusionMap
 from .model.learning import learn as learn
 from .model.model import Model as Model
 from .model.model import load_model as load_model
 from .model.result import Result as Result
+from .shape.settings import PriorSettings as PriorSettings
 
 __version__: str

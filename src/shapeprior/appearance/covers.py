@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
-from shapeprior.grid.geometry import Array, Grid
+from shapeprior.appearance.clutter import clutter
+from shapeprior.appearance.features import brightness
+from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.pose import rotation_matrix
 from shapeprior.grid.sampling import resample
 
@@ -73,60 +75,47 @@ def _outline(grid: Grid, centre: Array, radii: Array, rng: Generator) -> Array:
 
 
 def _texture(shape: tuple[int, ...], other: Array, rng: Generator) -> Array:
-    """Return flat or lost signal, clouds, a patterned mosaic, or a recoloured piece of `other`."""
-    *sides, channels = shape
-    spatial = tuple(sides)
+    """Return flat or lost signal, clouds, clutter, or a piece of `other`, perhaps recoloured."""
+    spatial, channels = shape[:-1], shape[-1]
     glimpse = other.reshape(-1, channels)[rng.integers(other.size // channels, size=200)]
     low, high = min(glimpse.min(), -1.5), max(glimpse.max(), 1.5)
     span = high - low
-
-    saturation = rng.uniform(0, 0.4) ** 2 * span
-
-    def colours(count: int) -> Array:
-        tint = rng.normal(0, saturation, (count, channels))
-        return rng.uniform(low, high + 0.15 * span, (count, 1)) + tint
-
-    kind = rng.random()
-    if kind < 0.25:
-        level = low if rng.random() < 0.2 else colours(1)[0]
-        texture = level + rng.normal(0, rng.uniform(0, 0.08) * span, (*spatial, 1))
-    elif kind < 0.35:
-        texture = colours(1)[0] + sum(
-            smooth_noise(spatial, cells, 1, rng) * rng.uniform(0, 0.15) * span
+    tint = rng.normal(0, rng.uniform(0, 0.4) ** 2 * span, channels)
+    colour = (rng.uniform(low, high + 0.15 * span) + tint).astype(np.float32)
+    is_photo = len(spatial) == 2 and channels == 3
+    odds = (0.08, 0.07, 0.5, 0.35) if is_photo else (0.45, 0.15, 0.1 * (len(spatial) == 2), 0.3)
+    kind = rng.choice(["flat", "clouds", "clutter", "piece"], p=np.divide(odds, sum(odds)))
+    if kind == "flat":
+        grain = rng.standard_normal((*spatial, 1), np.float32) * np.float32(
+            rng.uniform(0, 0.08) * span
+        )
+        texture = (low if rng.random() < 0.2 else colour) + grain
+    elif kind == "clouds":
+        texture = colour + sum(
+            smooth_noise(spatial, cells, 1, rng) * np.float32(rng.uniform(0, 0.15) * span)
             for cells in (3, 8, 24, 60)
         )
-    elif kind < 0.7:
-        count = int(rng.integers(2, 6))
-        regions = smooth_noise(spatial, int(rng.integers(2, 6)), count, rng).argmax(axis=-1)
-        texture = colours(count)[regions]
-        for region in range(count):
-            inside = regions == region
-            texture[inside] += span * _pattern(spatial, rng)[inside][:, None]
+    elif kind == "clutter":
+        texture = _piece(clutter(channels, rng), spatial, rng)
+        texture = texture * np.float32(span * rng.uniform(0.12, 0.3)) + (low + high) / 2
     else:
         texture = _piece(other, spatial, rng)
-        if rng.random() < 0.7:
-            grey = texture.mean(axis=-1, keepdims=True)
-            tint = (texture - grey)[..., rng.permutation(channels)] * rng.uniform(-1, 1)
-            contrast = rng.uniform(0.5, 1.5) * rng.choice([-1, 1])
-            texture = colours(1)[0] + (grey - grey.mean()) * contrast + tint
-    return np.clip(texture, low, high + 0.4 * span).astype(np.float32)
-
-
-def _pattern(shape: tuple[int, ...], rng: Generator) -> Array:
-    """Return stripes, lines or speckle (*shape), as shares of the intensity range."""
-    strength = rng.uniform(0, 0.55) ** 2
-    if rng.random() < 0.5:
-        return strength * smooth_noise(shape, int(rng.integers(6, 60)), 1, rng)[..., 0]
-    waves = rng.normal(0, rng.uniform(0.1, 1), len(shape)).astype(np.float32)
-    axes = np.ix_(*(np.arange(n, dtype=np.float32) for n in shape))
-    phase = rng.uniform(0, 3) * smooth_noise(shape, 3, 1, rng)[..., 0]
-    phase += sum(wave * axis for wave, axis in zip(waves, axes, strict=True))
-    return strength * np.tanh(3 * (np.sin(phase) + rng.uniform(-0.9, 0.9)))
+        if rng.random() < 0.6:
+            grey = brightness(texture)[..., None]
+            hues = (texture - grey)[..., rng.permutation(channels)] * np.float32(rng.uniform(-1, 1))
+            contrast = np.float32(rng.uniform(0.5, 1.8) * rng.choice([-1, 1]))
+            texture = colour + (grey - grey.mean()) * contrast + hues
+    return np.clip(texture, low - 0.15 * span, high + 0.4 * span)
 
 
 def _piece(other: Array, shape: tuple[int, ...], rng: Generator) -> Array:
     source = Grid.regular(other.shape[:-1])
-    target = Grid.regular(shape, rng.uniform(0.4, 1.3))
-    target.affine[:-1, :-1] *= rng.choice([-1, 1], len(shape))
-    target.affine[:-1, -1] += rng.uniform(0.15, 0.85, len(shape)) * source.shape - target.centre
-    return resample(other, source, target)
+    step = min(rng.uniform(0.4, 1.8), *(np.array(source.shape) / shape))
+    turn = rotation_matrix(rng.uniform(-np.pi, np.pi, 1 if len(shape) == 2 else 3))
+    linear = (
+        step
+        * rng.choice([-1, 1], len(shape))
+        * (turn if rng.random() < 0.5 else np.eye(len(shape)))
+    )
+    centre = rng.uniform(0.25, 0.75, len(shape)) * source.shape
+    return resample(other, source, Grid(shape, homogeneous(linear, centre - linear @ shape / 2)))

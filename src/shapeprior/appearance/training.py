@@ -131,7 +131,7 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
         chances.sum((0, 2)) + wanted.sum((0, 2)) + 1
     )
     hiding = functional.binary_cross_entropy_with_logits(cover[:, 0], covered)
-    return -(wanted * logs).sum() / weight.numel() - overlap[1:].mean() + 0.5 * hiding
+    return -(wanted * logs).sum() / weight.numel() - overlap[1:].mean() + hiding
 
 
 @torch.no_grad()

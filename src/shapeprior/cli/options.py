@@ -22,6 +22,18 @@ Labels = Annotated[
     str | None,
     typer.Option(metavar="1,2", help="Keep only these label values.", show_default="all"),
 ]
+Instances = Annotated[str, typer.Option(metavar="N|all", help="How many objects to look for.")]
+Scales = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="LOW HIGH", help="Sizes to try, where 1 is the typical example's."),
+]
+Angles = Annotated[
+    tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Degrees of turn to try.")
+]
+
+
+def parse_instances(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def parse_labels(text: str | None) -> list[int] | None:

@@ -3,8 +3,10 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from shapeprior.cohort.case import Case
-from shapeprior.cohort.measurements import MEASUREMENT_COLUMNS
+from shapeprior.cohort.measurements import MEASUREMENT_COLUMNS, measure
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.outputs import save_mask
 from shapeprior.cohort.runner import Run, run_cases
@@ -12,6 +14,7 @@ from shapeprior.files.listing import PathLike, Paths
 from shapeprior.files.writing import Row
 from shapeprior.grid.parallel import Progress, no_progress
 from shapeprior.model.model import Model, load_model
+from shapeprior.model.outlining import paint
 
 
 def segment_files(
@@ -37,7 +40,7 @@ def segment_files(
         partial(_segment_case, loaded, settings),
         inputs,
         output,
-        [*MEASUREMENT_COLUMNS, "confidence"],
+        ["instance", *MEASUREMENT_COLUMNS, "confidence", "review", "novelty", "nearest_examples"],
         options,
         stage="Segmenting",
         also_read=[] if isinstance(model, Model) else [model],
@@ -49,7 +52,21 @@ def _segment_case(model: Model, settings: dict[str, Any], case: Case) -> list[Ro
     image = case.read_image()
     result = model.segment(image, **settings)
     rows = save_mask(case, image, result.mask, list(result.labels), result.probability)
-    return [
-        {**row, "confidence": found.confidence, "status": found.status}
-        for row, found in zip(rows, result.labels.values(), strict=True)
-    ]
+    table: list[Row] = []
+    for number, instance in enumerate(result.instances, 1):
+        if len(result.instances) > 1:
+            own = np.where(paint(instance.labels, image.grid), result.mask, 0)
+            rows = [measure(image, own, label) for label in instance.labels]
+        for row, found in zip(rows, instance.labels.values(), strict=True):
+            table.append(
+                {
+                    "instance": number,
+                    **row,
+                    "confidence": found.confidence,
+                    "review": "yes" if found.review else "no",
+                    "novelty": found.novelty,
+                    "nearest_examples": " ".join(map(str, found.neighbours)),
+                    "status": found.status,
+                }
+            )
+    return table

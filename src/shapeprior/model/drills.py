@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from shapeprior.appearance import augmentation
+from shapeprior.appearance.clutter import clutter
 from shapeprior.appearance.network import network_inputs
 from shapeprior.appearance.views import View, jittered
 from shapeprior.deform.simulation import random_field
@@ -19,7 +20,7 @@ from shapeprior.model.lessons import Lesson
 
 _WAITING = 24
 P = dict(
-    jit=0.1, paste=0.5, paint=0.6, cover=0.45, scene=0.3, neg=0.08, bend=0.09, mirror=-1, relit=0.15
+    jit=0.1, paste=0.5, paint=0.6, cover=0.55, scene=0.3, neg=0.08, bend=0.11, mirror=-1, relit=0.15
 ) | eval(os.environ.get("P", "{}"))
 
 
@@ -100,6 +101,8 @@ class Drills:
         if rng.random() < P["paint"]:
             front = augmentation.repainted(view, self._colours[own], self._colours[other], rng)
         if rng.random() < P["paste"]:
+            if rng.random() < 0.3:
+                backdrop = clutter(3, rng)
             source, shape = Grid.regular(backdrop.shape[:-1]), view.grid.shape
             step = min(rng.uniform(0.5, 1.6), *(np.array(source.shape) / shape))
             grid = _elsewhere(Grid.regular(shape, step), source, rng)

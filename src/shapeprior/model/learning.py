@@ -20,8 +20,10 @@ from shapeprior.model.calibration import Calibration, Fold, calibrate, hold_out
 from shapeprior.model.model import Model
 from shapeprior.model.preparation import prepare
 from shapeprior.model.reader import Reader
-from shapeprior.model.schooling import DEFAULT_STEPS, train_networks
+from shapeprior.model.schooling import train_networks
 from shapeprior.model.shapes import LabelShape
+from shapeprior.model.template_method import TemplateMethod
+from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 
 MOST_LABELS = 32
 
@@ -33,8 +35,9 @@ def learn(
     labels: Sequence[int] | None = None,
     groups: PathLike | None = None,
     network: bool = False,
-    steps: int = DEFAULT_STEPS,
+    steps: int | None = None,
     backbone: str | None = None,
+    prior: PriorSettings = DEFAULT_PRIOR,
     recursive: bool = False,
     reading: ReadOptions | None = None,
     jobs: int | None = None,
@@ -59,12 +62,14 @@ def learn(
     backbone
         The hub name or folder of a pretrained model whose features advise the networks, for 2D
         grey or colour images. A hub model is downloaded if need be.
+    prior
+        The shape priors' distance, graph, dimension and denoising.
     recursive, reading
         Whether to look in subfolders, and the choices that settle ambiguous files.
     jobs
         Threads to use; all cores by default. The model does not depend on it.
     """
-    if steps < 1:
+    if steps is not None and steps < 1:
         raise InputError(f"{steps} steps are not usable. Give 1 or more, or turn the network off.")
     examples = load_examples(masks, images, labels, recursive=recursive, options=reading)
     values = _label_values(examples)
@@ -76,14 +81,19 @@ def learn(
 
     def shapes_of(among: Array) -> tuple[LabelShape, ...]:
         outlines = [examples[n].mask for n in among]
-        return tuple(ordered_map(lambda value: LabelShape.learn(value, outlines), values, jobs))
+        classes = [members[n].group or "" for n in among]
+        own = classes if len(set(classes)) > 1 else None
+        return tuple(ordered_map(lambda v: LabelShape.learn(v, outlines, prior, own), values, jobs))
 
     with threadpool_limits(1, user_api="blas"):
         progress("Learning the shapes", 0, 1)
         shapes = shapes_of(everyone)
+        templates = TemplateMethod.learn(
+            examples, values, train=network and examples[0].mask.ndim == 2
+        )
         progress("Learning the shapes", 1, 1)
         if images is None:
-            return Model(len(examples), shapes, None, Calibration())
+            return Model(len(examples), shapes, None, Calibration(), templates)
         progress("Learning to locate", 0, 1)
         looks, lessons = prepare(examples, values, jobs)
         progress("Learning to locate", 1, 1)
@@ -103,9 +113,8 @@ def learn(
             Fold(fold, own, shapes_of(np.setdiff1d(everyone, fold)))
             for fold, own in zip(held_out, untested, strict=True)
         ]
-        return Model(
-            len(examples), shapes, looks, calibrate(folds, examples, lessons, jobs, progress)
-        )
+        calibration = calibrate(folds, examples, lessons, jobs, progress)
+        return Model(len(examples), shapes, looks, calibration, templates)
 
 
 def _label_values(examples: Sequence[Example]) -> tuple[int, ...]:

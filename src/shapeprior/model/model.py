@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
 from shapeprior.model.calibration import Calibration
 from shapeprior.model.looks import Looks, Sighting
+from shapeprior.model.manifold_method import ImageTerm, Start, segment_with_shapes
 from shapeprior.model.outlining import outline_labels, paint
+from shapeprior.model.repairing import Repair, repair_mask
 from shapeprior.model.result import FOUND, NOT_FOUND, Instance, LabelResult, Location, Result
 from shapeprior.model.shapes import LabelShape
 from shapeprior.model.storage import read_state, write_state
+from shapeprior.model.template_method import TemplateMethod
 from shapeprior.search.templates import PoseRange
 
+Method = Literal["auto", "manifold", "template"]
 Count = int | Literal["all"]
 Range = tuple[float, float]
 
@@ -35,6 +39,7 @@ class Model:
     shapes: tuple[LabelShape, ...]
     looks: Looks | None
     calibration: Calibration
+    templates: TemplateMethod
 
     @property
     def ndim(self) -> int:
@@ -53,7 +58,10 @@ class Model:
     def check(
         self,
         *,
+        method: Method = "auto",
         prior_weight: float = 1.0,
+        term: ImageTerm = "auto",
+        start: Start = "example",
         instances: Count = 1,
         scales: Range | None = None,
         angles: Range | None = None,
@@ -69,25 +77,65 @@ class Model:
             raise InputError(f"The scales {scales} are not usable. Give a range within 0.05 to 20.")
         if angles is not None and not -360 <= angles[0] <= angles[1] <= 360:
             raise InputError(f"The angles {angles} are not usable. Give degrees within ±360.")
-        if self.looks is None:
-            raise InputError("The model was learned from masks alone. Learn it with images too.")
+        for name, value, kind in (
+            ("method", method, Method),
+            ("term", term, ImageTerm),
+            ("start", start, Start),
+        ):
+            if value not in get_args(kind):
+                raise InputError(f"There is no {name} {value!r}. Choose one of {get_args(kind)}.")
+        if self._method(method) != "auto" and (instances != 1 or scales or angles):
+            raise InputError(
+                "Instances, scales and angles need the method auto and a model learned with "
+                "images. Drop them."
+            )
+        if self._method(method) != "manifold" and (term, start) != ("auto", "example"):
+            raise InputError(
+                "A term or a start needs the method manifold. Choose it, or drop them."
+            )
 
     def segment(
         self,
         image: Source,
         *,
+        method: Method = "auto",
         prior_weight: float = 1.0,
+        term: ImageTerm = "auto",
+        start: Start = "example",
         instances: Count = 1,
         scales: Range | None = None,
         angles: Range | None = None,
     ) -> Result:
         """Find and outline the object in a path, an array or an `Image`.
 
-        `prior_weight` scales the shape prior's pull on the contour, and 0 turns it off. The other
-        settings are those of `locate`.
+        Parameters
+        ----------
+        method
+            "auto" uses all that was learned. "manifold" uses only the shapes, and is what a model
+            learned from masks alone does. "template" fits one example by its edges.
+        prior_weight
+            Scales the shape prior's pull on the contour; 0 turns it off.
+        term, start
+            The image term and the first contour of the method "manifold".
+        instances, scales, angles
+            As in `locate`.
         """
-        self.check(prior_weight=prior_weight, instances=instances, scales=scales, angles=angles)
+        self.check(
+            method=method,
+            prior_weight=prior_weight,
+            term=term,
+            start=start,
+            instances=instances,
+            scales=scales,
+            angles=angles,
+        )
         picture = self._picture(image)
+        if self._method(method) != "auto":
+            if method == "template":
+                labels = self.templates.segment(picture, prior_weight)
+            else:
+                labels = segment_with_shapes(self.shapes, picture, prior_weight, term, start)
+            return Result(picture, paint(labels, picture.grid), (Instance(labels),))
         weights = self.calibration.weights.with_prior(prior_weight)
         found = []
         for seen in self._sightings(picture, instances, scales, angles):
@@ -121,12 +169,19 @@ class Model:
             for seen in self._sightings(picture, instances, scales, angles)
         ]
 
+    def repair(self, mask: Source, image: Source | None = None) -> Repair:
+        """Remove a mask's leaks and islands, and fill its bites; an `image` guides the mending."""
+        return repair_mask(self, mask, image)
+
     def save(self, path: PathLike) -> None:
         """Write the model as one file, at exactly `path`."""
         write_state(self, path)
 
     def __repr__(self) -> str:
         return f"Model({self.ndim}D, labels {self.labels}, {self.example_count} examples)"
+
+    def _method(self, method: Method) -> Method:
+        return "manifold" if method == "auto" and self.looks is None else method
 
     def _picture(self, image: Source) -> Image:
         picture = as_image(image)
@@ -140,7 +195,8 @@ class Model:
     def _sightings(
         self, picture: Image, instances: Count, scales: Range | None, angles: Range | None
     ) -> list[Sighting]:
-        assert self.looks is not None
+        if self.looks is None:
+            raise InputError("Locating needs the examples' images. Learn again with --images.")
         usual = self.looks.finder.poses
         allowed = PoseRange(
             usual.scales if scales is None else np.array(scales, float),

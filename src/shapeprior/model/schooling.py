@@ -18,7 +18,7 @@ from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks
 from shapeprior.model.symmetry import mirror_axes
 
-DEFAULT_STEPS = 1200
+_STEPS = {2: 1300, 3: 1300}
 _BATCH = {2: int(os.environ.get("B", 4)), 3: 2}
 _PATCH_SAMPLES = {2: int(os.environ.get("PS", 17_000)), 3: 80_000}
 _TESTED_AFTER = 0.75  # share of the steps
@@ -29,7 +29,7 @@ def train_networks(
     looks: Looks,
     lessons: Sequence[Lesson],
     folds: Sequence[Array],
-    steps: int,
+    steps: int | None,
     backbone: str | None,
     jobs: int | None,
     progress: Progress,
@@ -42,6 +42,7 @@ def train_networks(
     from shapeprior.appearance.training import Trainer
 
     frame = looks.frame.grid
+    steps = steps or _STEPS[frame.ndim]
     levels, mirrors = plan_levels(frame), mirror_axes(lessons, looks.frame)
     patch, everyone = _patch_shape(frame, levels), np.arange(len(lessons))
     drills: Drills | HintedDrills

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from shapeprior.cli.console import finish, progress_bars
-from shapeprior.cli.options import Inputs, ModelFile, OutputFolder
+from shapeprior.cli.options import (
+    Angles,
+    Inputs,
+    Instances,
+    ModelFile,
+    OutputFolder,
+    Scales,
+    parse_instances,
+)
 from shapeprior.cli.shared import MASK_FLAGS, shared_flags
 
 if TYPE_CHECKING:
@@ -19,9 +27,23 @@ def segment(
     model: ModelFile,
     inputs: Inputs,
     output: OutputFolder,
+    method: Annotated[
+        Literal["auto", "manifold", "template"],
+        typer.Option(help="All that was learned, the shapes alone, or one example by its edges."),
+    ] = "auto",
     prior_weight: Annotated[
         float, typer.Option(metavar="W", help="The shape prior's pull; 0 turns it off.")
     ] = 1.0,
+    instances: Instances = "1",
+    scales: Scales = None,
+    angles: Angles = None,
+    term: Annotated[
+        Literal["auto", "edge", "intensity", "histogram"],
+        typer.Option(help="The image term of --method manifold."),
+    ] = "auto",
+    start: Annotated[
+        Literal["example", "ellipse"], typer.Option(help="The first contour of --method manifold.")
+    ] = "example",
     *,
     options: RunOptions,
 ) -> None:
@@ -38,6 +60,17 @@ def segment(
 
     with progress_bars() as progress:
         run = segment_files(
-            model, inputs, output, options, prior_weight=prior_weight, progress=progress
+            model,
+            inputs,
+            output,
+            options,
+            method=method,
+            prior_weight=prior_weight,
+            instances=parse_instances(instances),
+            scales=scales,
+            angles=angles,
+            term=term,
+            start=start,
+            progress=progress,
         )
     finish(run)
