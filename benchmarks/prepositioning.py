@@ -4,7 +4,7 @@
     python benchmarks/prepositioning.py boxes DATA/arms DATA/street-cars
 
 `stages` compares LBF alone, LBF under a template, and the same after pre-positioning. The
-rectangle is the middle half of each side; the last row gives the template the true box instead.
+first two start from the true mask's box, as a user might draw it; the third gets no help.
 `boxes` scores the first box of a model learned without the network, and that of its search alone.
 """
 
@@ -38,8 +38,8 @@ def outlines(method: TemplateMethod, case: Example) -> Iterator[tuple[str, Array
     """Yield each stage's name, its mask and its number of steps."""
     image, whole = case.image, case.mask.grid
 
-    def from_box(box: Box, with_template: bool) -> tuple[Array, int]:
-        rectangle = whole.cropped(box)
+    def from_box(with_template: bool) -> tuple[Array, int]:
+        rectangle = whole.cropped(true_box(case))
         grid = method.grid_around(rectangle.corners, whole)
         start, prior = resample(np.ones(rectangle.shape), rectangle, grid, fill=0) > 0.5, None
         if with_template:  # the most typical one, upright, with the rectangle's centre and area
@@ -48,14 +48,12 @@ def outlines(method: TemplateMethod, case: Example) -> Iterator[tuple[str, Array
         result = method.evolve(image, grid, start, prior)
         return resample(result.phi, grid, whole, fill=1) < 0, result.steps
 
-    middle = tuple(slice(n // 4, 3 * n // 4) for n in whole.shape)
-    yield "LBF from a rectangle", *from_box(middle, False)
-    yield "With the template, from a rectangle", *from_box(middle, True)
+    yield "LBF from a rectangle", *from_box(False)
+    yield "With the template, from a rectangle", *from_box(True)
     (found,) = method.segment(image).values()
     phi = found.level_set
     mask = np.zeros(whole.shape) if phi is None else resample(phi.array, phi.grid, whole, 1) < 0
     yield "With the template, pre-positioned", mask, found.steps
-    yield "With the template, from the true box", *from_box(true_box(case), True)
 
 
 def stages(task: Path, count: int | None) -> Iterator[tuple[object, ...]]:

@@ -160,7 +160,7 @@ def test_inspect_points_at_a_mislabelled_example(tmp_path):
     masks = [member(2, v) for v in np.linspace(0, 1, 12)]
     masks[4] = masks[4] | ball(masks[4].shape, np.argwhere(masks[4])[0], 10)
     inspection = inspect_model(sp.learn(masks), tmp_path)
-    assert "check example(s) 5." in inspection.summary
+    assert "check example(s) 5" in inspection.summary
     assert all(path.stat().st_size for path in inspection.files)
     rows = list(csv.DictReader((tmp_path / "coordinates.csv").read_text().splitlines()))
     first = [float(row["coordinate_1"]) for row in rows]

@@ -54,7 +54,7 @@ def inspect_model(
     names = [_TABLE, *(f"{kind}-{value}.png" for value in loaded.labels for kind in _FIGURES)]
     inputs = [] if isinstance(model, Model) else [model]
     with output_folder(output, "inspect", names, inputs, overwrite) as folder:
-        write_csv(folder / _TABLE, list(max(rows, key=len)), rows)
+        write_csv(folder / _TABLE, list(dict.fromkeys(key for row in rows for key in row)), rows)
         for shape, own in judged:
             figures = (
                 learned.embedding_figure(shape),

@@ -137,7 +137,7 @@ def _with_known_labels(mask: Image, model: Model) -> Array:
 
 
 def _paired(mask: Source, image: Source) -> tuple[Image, Image]:
-    """Return the mask and its image in one space. A mask keeps its own lattice if it has a place."""
+    """Return the mask and its image in one space. A mask with a place keeps its lattice."""
     if is_bare(image):
         original = as_mask(mask)
         picture = as_image(placed_like(image, original))

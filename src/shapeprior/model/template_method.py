@@ -35,9 +35,9 @@ _CELLS = {2: 12, 3: 5}  # of the network, to a radius
 _SAMPLES = {2: 32, 3: 14}  # of the contour, to a radius
 _TRAINING_IMAGES = {2: 32, 3: 8}
 _MOST_CELLS = 400_000
-_WINDOW = 0.15  # LBF's sigma, in radii
+_WINDOW = 0.1  # LBF's sigma, in radii
 _PULL = 1.5
-_TOLERANCE = 0.05  # samples a step
+_TOLERANCE = 0.12  # samples a step; a slower drift follows the clutter more than the object
 _MOST_STEPS = 400
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial.distance import pdist, squareform
 
 from shapeprior.grid.geometry import Array
 from shapeprior.model.shapes import LabelShape
@@ -24,14 +26,15 @@ def embedding_figure(shape: LabelShape) -> Figure:
     figure = Figure(figsize=(8, 7), layout="constrained")
     axes = figure.add_subplot(xlabel="Coordinate 1", ylabel="Coordinate 2")
     axes.set_title(f"Label {shape.value}: {len(places)} examples in the embedding")
-    axes.scatter(*places.T, s=10, color="0.55")
+    axes.scatter(places[:, 0], places[:, 1], s=10, color="0.55")
     axes.margins(0.1)
     for row in _spread_out(places):
         picture = silhouette(prior.maps[row])
         thumbnail = OffsetImage(picture, zoom=66 / max(picture.shape))
         axes.add_artist(AnnotationBbox(thumbnail, tuple(places[row]), frameon=False))
         style = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0}
-        axes.text(*places[row], str(shape.examples[row]), size=7, ha="center", bbox=style, zorder=4)
+        x, y = places[row]
+        axes.text(x, y, str(shape.examples[row]), size=7, ha="center", bbox=style, zorder=4)
     return figure
 
 
@@ -54,7 +57,7 @@ def walks_figure(shape: LabelShape) -> Figure:
     rows = []
     for column in places.T[:_WALKS] if places.size else [np.zeros(1)]:
         first, last = int(column.argmin()), int(column.argmax())
-        stops = np.linspace(places[first], places[last], _STOPS)[1:-1]
+        stops = _stops(places, first, last)
         between = [(prior.manifold.pre_image(stop), "", MADE) for stop in stops]
         start, end = ((prior.maps[n], f"Example {shape.examples[n]}", SHAPE) for n in (first, last))
         rows.append([start, *between, end])
@@ -76,6 +79,19 @@ def suspects_figure(shape: LabelShape, verdicts: Sequence[Verdict]) -> Figure:
         for flaw in verdict.flaws:
             axes.imshow(silhouette(0.5 - flaw.cells, FLAW))
     return figure
+
+
+def _stops(places: Array, first: int, last: int) -> Array:
+    """Return evenly spaced places on a way through the examples; a straight one leaves them."""
+    costs = squareform(pdist(places, "sqeuclidean")) + 1e-6  # squares favour many short steps
+    previous = dijkstra(costs, indices=last, return_predecessors=True)[1]
+    way = [first]
+    while way[-1] != last:
+        way.append(previous[way[-1]])
+    covered = np.r_[0, np.linalg.norm(np.diff(places[way], axis=0), axis=1).cumsum()]
+    marks = np.linspace(0, covered[-1], _STOPS)[1:-1]
+    stops = [np.interp(marks, covered, column) for column in places[way].T]
+    return np.reshape(stops, (-1, len(marks))).T
 
 
 def _spread_out(places: Array) -> list[int]:

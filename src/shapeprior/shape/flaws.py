@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.sampling import resample
+from shapeprior.shape.alignment import centre_and_covariance
 from shapeprior.shape.bending import bent
 from shapeprior.shape.distance import signed_distance
 from shapeprior.shape.placing import Fit, Placer
@@ -27,10 +28,11 @@ _LEAST_GAP = 0.08
 _MARGIN = 0.12
 _LEAST_SPREAD = 0.03
 
+_BULKY = 0.5  # depth over length from which a flaw counts in full
 _SUSPECTS = 6
 _ROUNDS = 2
 _OUTLINE_POINTS = {2: 200, 3: 400}
-_LEAST_TOLERANCE = 0.014
+_LEAST_TOLERANCE = 0.02
 _TRIALS = 12
 
 
@@ -38,7 +40,8 @@ _TRIALS = 12
 class Flaw:
     """The boolean `cells` of one leak (if `surplus`) or bite.
 
-    `severity` is their share of the object, each weighed by its depth in the examples' spreads.
+    `severity` is their share of the object, each weighed by its depth in the examples' spreads,
+    and less for a sliver.
     """
 
     cells: Array
@@ -118,5 +121,9 @@ def _differences(
         numbers, _ = ndimage.label(own > np.maximum(least, 1.1 * grid.spacing.min()))
         severities = np.bincount(numbers.ravel(), depths.ravel())[1:] / np.count_nonzero(phi < 0)
         for number in np.argsort(-severities)[:_SUSPECTS]:
-            flaws.append(Flaw(numbers == number + 1, side == 1, float(severities[number])))
+            cells = numbers == number + 1
+            # A long, shallow difference is how sound shapes vary, so it counts for less.
+            length = np.sqrt(12 * np.linalg.eigvalsh(centre_and_covariance(cells, grid)[1])[-1])
+            bulk = min(gaps[cells].max() / (length + grid.spacing.min()) / _BULKY, 1)
+            flaws.append(Flaw(cells, side == 1, float(severities[number] * bulk**2)))
     return sorted(flaws, key=lambda flaw: -flaw.severity)

@@ -1,7 +1,7 @@
 """Distances between shapes, each shape being a signed distance map on one common grid."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,19 +9,25 @@ import numpy as np
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.manifold.space import Space, VectorSpace, as_rows
 
-_POWER = (
-    16  # of the mean that stands for the Hausdorff distance's maximum; higher ones stall the flows
-)
+# Lengths as shares of the frame's side.
+_FOCUS = 0.055
+_SLOPES = 0.04
+
+_POWER = 16  # of the mean that stands for a maximum; higher ones stall the flows
 
 
 @dataclass(frozen=True, eq=False)
 class L2Space(VectorSpace):
-    """The root mean square difference between maps (n, *grid.shape), in physical units."""
+    """The root mean square difference between maps (n, *grid.shape), in physical units.
+
+    `focus` weighs the cells: a number, or a field (*grid.shape) with a mean of 1.
+    """
 
     grid: Grid
+    focus: Array | float = field(default=1.0, kw_only=True)
 
     def metric(self, directions: Array) -> Array:
-        return directions / self.grid.size
+        return directions * (self.focus / self.grid.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +37,15 @@ class SobolevSpace(L2Space):
     length: float
 
     def metric(self, directions: Array) -> Array:
-        result = directions.copy()
+        result = super().metric(directions)
+        weights = super().metric(np.ones((1, *self.grid.shape), directions.dtype))
         for axis, step in enumerate(self.grid.spacing, start=1):
-            slopes = np.diff(directions, axis=axis) * float(self.length / step) ** 2
-            before = (slice(None),) * axis
-            result[(*before, slice(1, None))] += slopes
-            result[(*before, slice(-1))] -= slopes
-        return super().metric(result)
+            low, high = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+            slopes = directions[high] - directions[low]
+            slopes *= (weights[low] + weights[high]) * (float(self.length / step) ** 2 / 2)
+            result[high] += slopes
+            result[low] -= slopes
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +125,17 @@ class HausdorffSpace(_CurvedSpace):
 
 def shape_space(distance: str, maps: Array, grid: Grid, known: Array | None = None) -> Space:
     """Return the space of `maps` (n, *grid.shape) under the distance of that name."""
-    if distance == "sobolev":
-        return SobolevSpace(maps, grid, 0.1 * _side(grid), known=known)
     if distance == "overlap":
         return OverlapSpace(maps, grid, known=known)
-    return (L2Space if distance == "l2" else HausdorffSpace)(maps, grid, known=known)
+    if distance == "hausdorff":
+        return HausdorffSpace(maps, grid, known=known)
+    # Most of the frame lies far from the object, where one stray speck changes the whole map.
+    mean = maps.mean(axis=0)
+    focus = np.exp(-np.square(np.maximum(mean - max(mean.min(), 0), 0) / (_FOCUS * _side(grid))))
+    focus = (focus + 0.005) / (focus.mean() + 0.005)
+    if distance == "l2":
+        return L2Space(maps, grid, known=known, focus=focus)
+    return SobolevSpace(maps, grid, _SLOPES * _side(grid), known=known, focus=focus)
 
 
 def _side(grid: Grid) -> float:

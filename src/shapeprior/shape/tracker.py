@@ -129,7 +129,7 @@ class Tracker:
         self.novelty = float(np.sqrt(squared.min())) / prior.typical_gap
         pulled = prior.pulled(shape, squared, weights)
         # Mixing distance maps erodes thin parts, and a contour that followed would keep shrinking.
-        volume = min(np.count_nonzero(shape < 0), shape.size - 1)
+        volume = min(int(np.sum(shape < 0)), shape.size - 1)
         return pulled - np.partition(pulled.ravel(), volume)[volume]
 
     def _with_examples(self, pulled: Array, placed: Placement) -> Placement:

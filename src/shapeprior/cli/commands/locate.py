@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from shapeprior.cli.console import finish, progress_bars
-from shapeprior.cli.options import Inputs, ModelFile, OutputFolder
+from shapeprior.cli.options import Angles, Inputs, Instances, ModelFile, OutputFolder, Scales, parse_instances
 from shapeprior.cli.shared import MASK_FLAGS, shared_flags
 
 if TYPE_CHECKING:
     from shapeprior.cohort.options import RunOptions
-
-Instances = Annotated[str, typer.Option(metavar="N|all", help="How many objects to look for.")]
-Scales = Annotated[
-    tuple[float, float] | None,
-    typer.Option(metavar="LOW HIGH", help="Sizes to try, where 1 is the typical example's."),
-]
-Angles = Annotated[
-    tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Degrees of turn to try.")
-]
 
 
 @shared_flags(without=(*MASK_FLAGS, "exports"))
@@ -45,7 +34,7 @@ def locate(
     """
     from shapeprior.cohort.locating import locate_files
 
-    count = int(instances) if instances.isdecimal() else instances
+    count = parse_instances(instances)
     with progress_bars() as progress:
         run = locate_files(
             model,

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+
+from shapeprior.appearance import training
+from shapeprior.appearance.network import Level, network_inputs, plan_levels
+from shapeprior.appearance.unet import _unfold, total_stride
+from shapeprior.grid.filters import gaussian
+from shapeprior.grid.geometry import Grid
+
+
+def blobs(shape, rng):
+    values = gaussian(rng.normal(size=shape), [2] * len(shape))
+    return values / values.std()
+
+
+def test_a_thick_axis_is_halved_only_once_the_others_catch_up():
+    levels = plan_levels(Grid.regular((200, 200, 30), (1.25, 1.25, 7.7)))
+    assert [level.stride[2] for level in levels] == [1, 1, 2]
+    assert levels[0].kernel == (3, 3, 1)
+    assert total_stride(levels).tolist() == [8, 8, 2]
+
+
+def test_unfolding_is_a_pixel_shuffle():
+    blocks = torch.randn(2, 12, 5, 7)
+    unfolded = _unfold(blocks, Level(1, (2, 2), (3, 3)))
+    assert torch.equal(unfolded, torch.nn.functional.pixel_shuffle(blocks, 2))
+
+
+def test_a_patch_knows_its_place_in_the_frame():
+    whole = network_inputs(np.zeros((20, 30, 1)), 1, (20, 30))
+    patch = network_inputs(np.zeros((8, 8, 1)), 1, (20, 30), np.array([4, 11]))
+    np.testing.assert_allclose(patch, whole[4:12, 11:19], atol=1e-6)
+    assert not network_inputs(np.zeros((8, 8, 1)), 1, None).any()
+
+
+def test_a_step_is_orthogonal_whatever_the_gradients_scale():
+    weight = torch.eye(8, 40).requires_grad_()
+    left, _, right = torch.linalg.svd(torch.randn(8, 40), full_matrices=False)
+    weight.grad = 1e-4 * left * torch.linspace(1, 10, 8) @ right
+    training._turn_filters(weight, torch.zeros(8, 40), 0.01)
+    step = torch.eye(8, 40) - weight.detach()
+    assert (left.T @ step @ right.T).diagonal().sub(0.01).abs().max() < 0.004
+
+
+@pytest.mark.parametrize(
+    ("spacing", "patch", "other"),
+    [((1, 1), (64, 64), (45, 71)), ((1, 1, 5), (16, 16, 8), (21, 18, 7))],
+)
+def test_it_learns_a_planted_rule_and_applies_it_to_any_size(spacing, patch, other):
+    rng = np.random.default_rng(0)
+    trainer = training.Trainer(plan_levels(Grid.regular(patch, spacing)), 1, rng)
+    for step in range(100):
+        values = np.array([blobs(patch, rng) for _ in range(2)])
+        targets = np.stack([values > 0.5, values < -1, np.ones(values.shape)], axis=1)
+        trainer.step(values[..., None], targets.astype(np.float32), 1 - step / 100)
+    values = blobs(other, rng)
+    evidence = trainer.network().predict(values[..., None])
+    assert evidence.labels.shape == (*other, 1)
+    assert ((evidence.anything > 0.5) == (values > 0.5)).mean() > 0.93
+    assert ((evidence.covered > 0.5) == (values < -1)).mean() > 0.9
