@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +14,7 @@ from shapeprior.appearance.network import Level, Network
 from shapeprior.appearance.unet import channels_first, convolve, forward, one_thread
 from shapeprior.grid.geometry import Array
 
-_TURN = float(
-    os.environ.get("TURN", 0.05)
-)  # angle by which a step turns each filter, at the full rate
+_TURN = 0.05  # angle by which a step turns each filter, at the full rate
 _ADAM_RATE = 0.01
 _MOMENTUM = 0.9
 _EPSILON = 1e-5

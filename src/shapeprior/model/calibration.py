@@ -153,9 +153,6 @@ def calibrate(
                 weights, best = other, result
     progress(stage, total, total)
     errors = -np.log(np.maximum(best, 0.3)).mean(axis=0)
-    print(
-        "CAL", best.T.round(3), [round(t.sighting.score, 2) for t in trials], np.round(absent, 2)
-    ) if __import__("os").environ.get("CAL") else None
     return Calibration(
         weights,
         float(best[: len(clean), 0].mean()),

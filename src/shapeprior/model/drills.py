@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,9 +18,9 @@ from shapeprior.grid.sampling import resample
 from shapeprior.model.lessons import Lesson
 
 _WAITING = 24
-P = dict(
-    jit=0.1, paste=0.5, paint=0.6, cover=0.55, scene=0.3, neg=0.08, bend=0.11, mirror=-1, relit=0.15
-) | eval(os.environ.get("P", "{}"))
+_JITTER, _BEND, _RELIGHT = 0.1, 0.11, 0.15
+# How often a drill is a whole scene, shows no object, or is covered, pasted or repainted.
+_SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.55, 0.5, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +76,10 @@ class Drills:
         chosen, other, third = rng.choice(among, 3)
         number = int(chosen) if number is None else number
         lesson, lender = self._lessons[number], self._lessons[other]
-        whole = self._is_flat and rng.random() < P["scene"]
+        whole = self._is_flat and rng.random() < _SCENES
         source, grid = (lesson.scene, lesson.scene.grid) if whole else (lesson.detail, lesson.frame)
-        grid = jittered(grid, P["jit"] * (1.6 if whole else 1 if self._is_flat else 0.7), rng)
-        if self._is_flat and not whole and rng.random() < P["neg"]:
+        grid = jittered(grid, _JITTER * (1.6 if whole else 1 if self._is_flat else 0.7), rng)
+        if self._is_flat and not whole and rng.random() < _EMPTY:
             grid = _elsewhere(grid, source.grid, rng)
         for axis in self._mirrors:
             if rng.random() < 0.5:
@@ -90,17 +89,17 @@ class Drills:
         # A backbone knows what things look like, and would be misled by too much make-believe.
         if self._is_photo and (self._patch or rng.random() < 0.4):
             view = self._restaged(view, number, self._backdrops[other][whole], third, rng)
-        if rng.random() < P["cover"]:
+        if rng.random() < _COVERED:
             view = view.with_cover(lender.scene if whole else lender.detail, rng)
-        view = augmentation.redeveloped(view.relit(P["relit"], rng), rng)
+        view = augmentation.redeveloped(view.relit(_RELIGHT, rng), rng)
         return Drill(number, view, None if whole else grid.shape, start)
 
     def _restaged(self, view: View, own: int, backdrop: Array, other: int, rng: Generator) -> View:
         """Give a photo another example's colours or `backdrop`, so that colour alone misleads."""
         front = back = view.values
-        if rng.random() < P["paint"]:
+        if rng.random() < _REPAINTED:
             front = augmentation.repainted(view, self._colours[own], self._colours[other], rng)
-        if rng.random() < P["paste"]:
+        if rng.random() < _PASTED:
             if rng.random() < 0.3:
                 backdrop = clutter(3, rng)
             source, shape = Grid.regular(backdrop.shape[:-1]), view.grid.shape
@@ -136,7 +135,7 @@ def _bend(grid: Grid, rng: Generator) -> Array:
     """Return a random smooth displacement (*shape, d) in samples, within any thick slices."""
     plain = Grid.regular(grid.shape)
     coarse = plain.resized((12,) * grid.ndim)
-    field = random_field(coarse.shape, rng, P["bend"] * rng.random(), splines=4, pinned=False)
+    field = random_field(coarse.shape, rng, _BEND * rng.random(), splines=4, pinned=False)
     steps = coarse.spacing * (grid.spacing < 2 * grid.spacing.min())
     return resample(np.moveaxis(field, 0, -1) * steps, coarse, plain)
 

@@ -34,7 +34,7 @@ def learn(
     *,
     labels: Sequence[int] | None = None,
     groups: PathLike | None = None,
-    network: bool = False,
+    network: bool = True,
     steps: int | None = None,
     backbone: str | None = None,
     prior: PriorSettings = DEFAULT_PRIOR,
@@ -103,7 +103,6 @@ def learn(
                 looks, lessons, held_out, steps, backbone, jobs, progress
             )
         else:
-            held_out = held_out[:0]  # TEMPORARY
             progress("Learning the appearance", 0, 1)
             sets = [everyone, *(np.setdiff1d(everyone, fold) for fold in held_out)]
             readers = ordered_map(lambda s: Reader.learn([lessons[n] for n in s], 1), sets, jobs)

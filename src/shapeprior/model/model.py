@@ -15,7 +15,7 @@ from shapeprior.grid.image import Image
 from shapeprior.model.calibration import Calibration
 from shapeprior.model.looks import Looks, Sighting
 from shapeprior.model.manifold_method import ImageTerm, Start, segment_with_shapes
-from shapeprior.model.outlining import outline_labels, paint
+from shapeprior.model.outlining import Watcher, outline_labels, paint
 from shapeprior.model.repairing import Repair, repair_mask
 from shapeprior.model.result import FOUND, NOT_FOUND, Instance, LabelResult, Location, Result
 from shapeprior.model.shapes import LabelShape
@@ -105,6 +105,7 @@ class Model:
         instances: Count = 1,
         scales: Range | None = None,
         angles: Range | None = None,
+        callback: Watcher | None = None,
     ) -> Result:
         """Find and outline the object in a path, an array or an `Image`.
 
@@ -119,6 +120,9 @@ class Model:
             The image term and the first contour of the method "manifold".
         instances, scales, angles
             As in `locate`.
+        callback
+            With the method "auto", called after each step of a contour with its label and its
+            level set: an `Image` around the object, negative inside.
         """
         self.check(
             method=method,
@@ -139,7 +143,9 @@ class Model:
         weights = self.calibration.weights.with_prior(prior_weight)
         found = []
         for seen in self._sightings(picture, instances, scales, angles):
-            labels = outline_labels(seen.evidence, seen.grid, self.shapes, weights, picture.unit)
+            labels = outline_labels(
+                seen.evidence, seen.grid, self.shapes, weights, picture.unit, callback
+            )
             labels = {value: self._judged(label) for value, label in labels.items()}
             found.append(Instance(labels, seen.evidence, seen.grid))
         if not found:

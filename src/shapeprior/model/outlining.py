@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,9 @@ from shapeprior.model.result import FOUND, NOT_FOUND, LabelResult
 from shapeprior.model.shapes import LabelShape, pieces_of
 
 _STRONGEST = 4.0  # log odds
+
+Watcher = Callable[[int, Image], object]
+"""Is given a label's value and a copy of its level set after each step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +42,28 @@ class Weights:
 
 
 def outline_labels(
-    evidence: Evidence, grid: Grid, shapes: Sequence[LabelShape], weights: Weights, unit: str = "px"
+    evidence: Evidence,
+    grid: Grid,
+    shapes: Sequence[LabelShape],
+    weights: Weights,
+    unit: str = "px",
+    callback: Watcher | None = None,
 ) -> dict[int, LabelResult]:
     """Outline each label; the confidence is its soft Dice with the evidence on `grid`."""
     return {
-        shape.value: _outline(evidence, grid, index, shape, weights, unit)
+        shape.value: _outline(evidence, grid, index, shape, weights, unit, callback)
         for index, shape in enumerate(shapes)
     }
 
 
 def _outline(
-    evidence: Evidence, grid: Grid, index: int, shape: LabelShape, weights: Weights, unit: str
+    evidence: Evidence,
+    grid: Grid,
+    index: int,
+    shape: LabelShape,
+    weights: Weights,
+    unit: str,
+    callback: Watcher | None,
 ) -> LabelResult:
     """Evolve the contour of the label at `index` from where the evidence on `grid` favours it."""
     log_odds = evidence.log_odds(index)
@@ -81,7 +95,12 @@ def _outline(
         pull = weights.in_view + (weights.under_cover - weights.in_view) * hidden
         terms.append(PriorPull(tracker, pull, 2 * step))
     first = np.where(start == (log_odds > 0), -log_odds, _STRONGEST)
-    evolution = evolve_contour(first, grid, terms, max_steps=48)
+
+    def watch(_: int, phi: Array) -> None:
+        if callback is not None:
+            callback(shape.value, Image(phi.copy(), affine=grid.affine, unit=unit))
+
+    evolution = evolve_contour(first, grid, terms, max_steps=48, callback=watch)
     inside = evolution.mask
     if not inside.any():
         return LabelResult(NOT_FOUND, 0.0, steps=evolution.steps)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -19,8 +18,8 @@ from shapeprior.model.looks import Looks
 from shapeprior.model.symmetry import mirror_axes
 
 _STEPS = {2: 1300, 3: 1300}
-_BATCH = {2: int(os.environ.get("B", 4)), 3: 2}
-_PATCH_SAMPLES = {2: int(os.environ.get("PS", 17_000)), 3: 80_000}
+_BATCH = {2: 4, 3: 2}
+_PATCH_SAMPLES = {2: 17_000, 3: 80_000}
 _TESTED_AFTER = 0.75  # share of the steps
 _STEPS_A_BACKBONE_PASS = 4
 
