@@ -73,6 +73,24 @@ def test_segment_and_evaluate(shapeprior, tiny_study, model, tmp_path):
     assert f"{dice:.4f}" in shapeprior("evaluate", out, tiny_study / "test/masks")[1]
 
 
+@pytest.mark.parametrize(
+    ("line", "stage"),
+    [
+        ("segment worms test/images", "Segmenting"),
+        ("repair worms test/masks", "Repairing"),
+        ("evaluate test/masks test/masks --images test/images", "Scoring"),
+        ("register test/images/0.png test/images/1.png --transform rigid", "Registering"),
+    ],
+)
+def test_progress_shows_on_a_terminal_only(shapeprior, model, tmp_path, monkeypatch, line, stage):
+    monkeypatch.chdir(model.parent)
+    monkeypatch.setenv("TERM", "xterm")
+    status, out, err = shapeprior(*line.split(), "-o", tmp_path)
+    assert (status, err) == (0, "") and "\x1b" not in out and str(tmp_path) in out
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert stage in shapeprior(*line.split(), "-o", tmp_path)[2]
+
+
 def test_a_bad_case_exits_with_1_and_the_rest_finish(shapeprior, tiny_study, model, tmp_path):
     volume, out = tmp_path / "volume.nii", tmp_path / "out"
     sp.write_image(volume, sp.Image(np.ones((8, 8, 8))))

@@ -29,3 +29,14 @@ def test_storage_order_does_not_change_the_picture():
     affine = [[0, 0, -1, 5], [0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
     stored = overlay(Image(values[::-1].T, affine=affine), mask[::-1].T)
     np.testing.assert_array_equal(stored, overlay(Image(values, (1, 1, 1)), mask))
+
+
+def test_the_planes_go_through_the_difference_from_a_reference():
+    mask = np.zeros((20, 20, 20), int)
+    mask[2:9, 2:9, 2:9] = 1
+    reference = mask.copy()
+    reference[14:17, 14:17, 14:17] = 1
+    image = Image(np.zeros(mask.shape), (1, 1, 1))
+    differing, alike = (overlay(image, mask, size=80, reference=r) for r in (reference, mask))
+    assert set(np.unique(differing)) == {0, 255}
+    np.testing.assert_array_equal(alike, overlay(image, mask, size=80))

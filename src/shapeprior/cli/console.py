@@ -60,5 +60,6 @@ def finish(run: Run) -> None:
     others = Counter(row["status"] for row in run.rows if row["case"] not in failures)
     notes = "".join(f", {n} label(s) {status}" for status, n in others.items() if status != "ok")
     earlier = f" ({run.reused} by an earlier run)" if run.reused else ""
-    typer.echo(f"{total - len(failures)} of {total} case(s) done{earlier}{notes}. See {run.table}")
+    files = f"{run.report} and {run.table}" if run.report else run.table
+    typer.echo(f"{total - len(failures)} of {total} case(s) done{earlier}{notes}. See {files}")
     exit_on_failures(failures)

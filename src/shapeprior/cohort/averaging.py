@@ -15,12 +15,18 @@ from shapeprior.atlas.means import Mean, mean_of
 from shapeprior.atlas.placing import Member, typical
 from shapeprior.cohort.ledger import output_folder
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
-from shapeprior.cohort.runner import FAILED, Run, cause_of
+from shapeprior.cohort.runner import Run, cause_of
 from shapeprior.files.listing import Entry, PathLike, Paths
+from shapeprior.files.options import ReadOptions
+from shapeprior.files.reading import read_image
 from shapeprior.files.writing import Row, write_csv, write_image
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
+from shapeprior.report.groups import mean_page
+from shapeprior.report.page import REPORT, RESULTS, write_page
+from shapeprior.report.pictures import THUMBNAILS, picture_file, thumbnail
+from shapeprior.report.tables import FAILED
 
 _COLUMNS = ("case", "cluster", "contrast", "correlation", "status", "cause")
 _LEFT_OUT = {
@@ -50,9 +56,9 @@ def mean_files(
 ) -> Averaging:
     """Save the sharp mean of `inputs`, or that of each of their `clusters`, in the folder `output`.
 
-    It also gets the pixel mean and the variance in `maps/`, `figures/`, `contrast.csv`, and
-    `results.csv` with a row for each case. A case that cannot be read is left out, with its
-    cause. `settings` are fields of `MeanSettings` or of `RunOptions`.
+    It also gets the pixel mean and the variance in `maps/`, `figures/`, `contrast.csv`,
+    `results.csv` with a row for each case, and `report.html`. A case that cannot be read is left
+    out, with its cause. `settings` are fields of `MeanSettings` or of `RunOptions`.
     """
     options, settings = options.split(settings)
     chosen, entries = MeanSettings(**settings), _entries(inputs, Path(output), options)
@@ -60,7 +66,7 @@ def mean_files(
     if isinstance(options.reading.spacing, str | os.PathLike):
         read.append(Path(options.reading.spacing))
     stem = "mean" if clusters is None else "mean-1"
-    known = ["results.csv", "contrast.csv", stem + entries[0].result_extension]
+    known = [RESULTS, REPORT, "contrast.csv", stem + entries[0].result_extension]
     with (
         output_folder(output, "mean", known, read, options.overwrite) as folder,
         options.executor() as executor,
@@ -84,14 +90,23 @@ def mean_files(
         else:
             result = clusters_of(members, clusters, chosen, modes, mapper, progress)
         names = []
+        figures: dict[str, str] = {}
         for label, mean in enumerate(result.means):
+            progress("Saving", label, len(result.means))
             own = [member for member, at in zip(members, result.labels, strict=True) if at == label]
             ending = "" if clusters is None else f"-{label + 1}"
             names.append(_save(folder, ending, mean, _extension(own)))
+            figures |= _save_figures(folder, ending, mean)
+        progress("Saving", len(names), len(names))
+        readable = [entry for entry in entries if entry.name not in causes]
+        draw = partial(_save_thumbnail, folder, options.reading)
+        for done, _ in enumerate(ordered_map(draw, readable, options.jobs), 1):
+            progress("Drawing", done, len(readable))
         rows = _rows(entries, causes, result)
-        write_csv(folder / "results.csv", _COLUMNS, rows)
+        write_csv(folder / RESULTS, _COLUMNS, rows)
+        write_page(folder, mean_page(result.means[0].image.ndim, names, figures, rows))
         _save_contrast(folder / "contrast.csv", result)
-    run = Run(tuple(rows), Path(output) / "results.csv")
+    run = Run(tuple(rows), Path(output) / RESULTS, report=Path(output) / REPORT)
     return Averaging(run, result, tuple(Path(output) / name for name in names))
 
 
@@ -123,20 +138,33 @@ def _extension(members: Sequence[Member]) -> str:
 
 
 def _save(folder: Path, ending: str, mean: Mean, extension: str) -> str:
-    """Write one mean with its maps and figures, and return the name of its file."""
-    from shapeprior.report.means import modes_figure, summary_figure
-
+    """Write one mean with its maps, and return the name of its file."""
     is_picture = extension == ".png"
     for stem, image in ("mean", mean.image), ("maps/pixel-mean", mean.pixel_mean):
         stored = image.with_array(np.rint(image.array).astype(np.uint16)) if is_picture else image
         write_image(folder / f"{stem}{ending}{extension}", stored)
     variance = Image(mean.variance.array) if is_picture else mean.variance
     write_image(folder / f"maps/variance{ending}{'.tif' if is_picture else extension}", variance)
+    return f"mean{ending}{extension}"
+
+
+def _save_figures(folder: Path, ending: str, mean: Mean) -> dict[str, str]:
+    """Write one mean's figures, and return their files by title."""
+    from shapeprior.report.means import modes_figure, summary_figure  # Matplotlib is slow to import
+
     (folder / "figures").mkdir(exist_ok=True)
+    files = {}
     for stem, figure in ("summary", summary_figure(mean)), ("modes", modes_figure(mean)):
         if figure is not None:
-            figure.savefig(folder / f"figures/{stem}{ending}.png")
-    return f"mean{ending}{extension}"
+            title = stem.capitalize() + ending.replace("-", " of cluster ")
+            files[title] = f"figures/{stem}{ending}.png"
+            figure.savefig(folder / files[title])
+    return files
+
+
+def _save_thumbnail(folder: Path, reading: ReadOptions, entry: Entry) -> None:
+    picture = thumbnail(read_image(entry, reading))
+    write_image(folder / picture_file(THUMBNAILS, entry.name), picture)
 
 
 def _rows(entries: Sequence[Entry], causes: dict[str, str], result: Clusters) -> list[Row]:

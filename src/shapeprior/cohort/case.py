@@ -7,6 +7,7 @@ from shapeprior.cohort.options import RunOptions
 from shapeprior.files.listing import Entry
 from shapeprior.files.reading import read_image, read_mask
 from shapeprior.grid.image import Image
+from shapeprior.report.pictures import OVERLAYS, THUMBNAILS, picture_file
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,11 @@ class Case:
 
     @property
     def overlay_path(self) -> Path:
-        return self.folder / "overlays" / f"{self.name}.jpg"
+        return self.folder / picture_file(OVERLAYS, self.name)
+
+    @property
+    def thumbnail_path(self) -> Path:
+        return self.folder / picture_file(THUMBNAILS, self.name)
 
     def read_image(self) -> Image:
         return read_image(self.entry, self.options.reading)

@@ -15,9 +15,12 @@ from shapeprior.cohort.guards import check_outputs
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.runner import Run, run_cases
 from shapeprior.files.listing import Entry, PathLike, Paths
-from shapeprior.files.writing import Row
+from shapeprior.files.writing import Row, write_image
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import Progress, no_progress, worker_count
+from shapeprior.report.groups import classes_page
+from shapeprior.report.page import REPORT, RESULTS
+from shapeprior.report.pictures import thumbnail
 
 
 def classify_files(
@@ -32,14 +35,15 @@ def classify_files(
     """Give each case of `inputs` the name of the folder in `examples` whose images it is most like.
 
     `output`/results.csv gets each case's `class`, the `runner_up`, and the `margin` between their
-    scores. `settings` are parameters of `TemplateClassifier`, or fields of `RunOptions`.
+    scores, and `report.html` shows them. `settings` are parameters of `TemplateClassifier`, or
+    fields of `RunOptions`.
     """
     options, settings = options.split(settings)
     labelled = _examples(Path(examples), Path(output), options)
     entries, classes = [entry for entry, _ in labelled], [name for _, name in labelled]
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     options.list_cases(inputs)  # refuse bad paths before the learning
-    check_outputs([Path(output) / "results.csv"])
+    check_outputs([Path(output) / RESULTS, Path(output) / REPORT])
     progress("Learning", 0, 1)
     jobs = worker_count(options.jobs)
     learned = TemplateClassifier(**settings, reading=options.reading, n_jobs=jobs)
@@ -53,6 +57,7 @@ def classify_files(
         options,
         stage="Classifying",
         also_read=[file for entry in entries for file in entry.files],
+        reporter=partial(classes_page, learned.frame_.grid.ndim, classes),
         progress=progress,
     )
 
@@ -80,4 +85,5 @@ def _classify_case(
     scores = model.scores(frame.values_of(case.options.reading, (0, case.entry))[None])[0]
     best, second = np.argsort(-scores, kind="stable")[:2]
     margin = float(scores[best] - scores[second])
+    write_image(case.thumbnail_path, thumbnail(case.read_image()))
     return [{"class": classes[best], "runner_up": classes[second], "margin": margin}]

@@ -1,30 +1,43 @@
 """The `evaluate` command's call."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapeprior.cohort.ledger import output_folder
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
-from shapeprior.cohort.runner import FAILED, cause_of
-from shapeprior.files.listing import Entry, entry_of
+from shapeprior.cohort.runner import cases_outside, cause_of
+from shapeprior.files.listing import Entry, PathLike, Paths, entry_of
 from shapeprior.files.matching import match_cases
 from shapeprior.files.options import ReadOptions
-from shapeprior.files.pairing import comparable, is_bare, placed_like, read_prediction
-from shapeprior.files.reading import Source, as_mask
+from shapeprior.files.pairing import comparable, is_bare, on_grid_of, placed_like, read_prediction
+from shapeprior.files.reading import Source, as_mask, read_image
+from shapeprior.files.writing import Row, write_csv, write_image
+from shapeprior.grid.display import Displayed
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
+from shapeprior.report.page import REPORT, RESULTS, write_page
+from shapeprior.report.pictures import OVERLAYS, filled, outlined, picture_file
+from shapeprior.report.scores import scores_page
+from shapeprior.report.tables import FAILED
 from shapeprior.shape.metrics import AREA_GRADES, area_error, area_grade, dice, surface_distances
+
+if TYPE_CHECKING:
+    from shapeprior.report.notebook import View
 
 METRICS = ("dice", "hausdorff95", "surface_distance")
 
 _Pair = tuple[str, Source | None, Source]
+_Draw = Callable[[str, np.ndarray, Image], None]
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,8 @@ class Score:
     (see `cause`). All but the first score Dice 0, with the frame's diagonal for both distances.
     `label` is None where the truth is empty, so that only an empty prediction is right.
     `area_error` is the whole case's, over all labels together, as a share of the true size.
+    `size` and `true_size` are the label's, in `unit` to the power `ndim`. A prediction that is
+    missing or failed has no size.
     """
 
     case: str
@@ -46,13 +61,17 @@ class Score:
     status: str
     cause: str = ""
     area_error: float = 0.0
+    size: float | None = None
+    true_size: float = 0.0
+    ndim: int = 2
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Displayed):
     """Scores by case and label. A mean is over each case's labels first, then over the cases."""
 
     scores: tuple[Score, ...]
+    report: Path | None = None
 
     @property
     def dice(self) -> float:
@@ -91,7 +110,7 @@ class Evaluation:
             values.setdefault(score.case, []).append(getattr(score, metric))
         return {case: fmean(found) for case, found in values.items()}
 
-    def by_label(self) -> dict[int, "Evaluation"]:
+    def by_label(self) -> dict[int, Evaluation]:
         labels = sorted({score.label for score in self.scores if score.label is not None})
         return {k: Evaluation(tuple(s for s in self.scores if s.label == k)) for k in labels}
 
@@ -111,6 +130,18 @@ class Evaluation:
         means = {metric: self.mean(metric) for metric in METRICS}
         return {"cases": len(self.by_case()), **means, "unit": self.unit}
 
+    def _rows(self) -> tuple[list[Row], list[Row]]:
+        """Return the scores, and the means of each label if there are several, then of all."""
+        parts = {str(label): part for label, part in self.by_label().items()}
+        parts = (parts if len(parts) > 1 else {}) | {"all": self}
+        means: list[Row] = [{"label": label, **part._summary()} for label, part in parts.items()]
+        return [vars(score) for score in self.scores], means
+
+    def _view(self) -> View:
+        from shapeprior.report.notebook import scores_view  # Matplotlib is slow to import
+
+        return scores_view(*self._rows())
+
 
 def evaluate(
     predicted: Source,
@@ -118,6 +149,8 @@ def evaluate(
     options: RunOptions = DEFAULT_RUN,
     *,
     labels: Sequence[int] | None = None,
+    output: PathLike | None = None,
+    images: Paths | None = None,
     progress: Progress = no_progress,
     **settings: Any,
 ) -> Evaluation:
@@ -126,12 +159,41 @@ def evaluate(
     Give two folders, paired by case name, or two masks as paths, arrays or `Image`s. Each case is
     scored on the labels in its truth, or those of them in `labels`. A blank, missing or unreadable
     prediction counts against the means; an unreadable truth raises `InputError`.
-    `settings` are keywords of `RunOptions`: `jobs`, `recursive` or `reading`.
+
+    The folder `output`, if given, gets the scores in `results.csv`, both outlines in `overlays/`,
+    over the `images` of the same names if given, and `report.html`.
+    `settings` are keywords of `RunOptions`: `jobs`, `recursive`, `overwrite` or `reading`.
     """
     options = replace(options, **settings)
-    pairs, single = _pairs(predicted, truth, options)
+    pairs, single = _pairs(predicted, truth, options, output)
+    scored = partial(_scored, pairs, single, labels, options, progress)
+    if output is None:
+        if images is not None:
+            raise InputError("The images serve only the report. Give an output folder too.")
+        return scored(None)
+    backdrops = {} if images is None else _backdrops(pairs, options.list_cases(images))
+    sources = [*backdrops.values(), *(source for pair in pairs for source in pair[1:])]
+    read = [f for s in sources if isinstance(s, str | os.PathLike) for f in entry_of(s).files]
+    files = [RESULTS, REPORT, *(picture_file(OVERLAYS, pair[0]) for pair in pairs)]
+    with output_folder(output, "evaluate", files, read, options.overwrite) as folder:
+        evaluation = scored(partial(_draw_case, folder, backdrops, options.reading))
+        rows, means = evaluation._rows()
+        write_csv(folder / RESULTS, [field.name for field in fields(Score)], rows)
+        write_page(folder, scores_page(rows, means, evaluation.area_grades))
+    return replace(evaluation, report=Path(output) / REPORT)
+
+
+def _scored(
+    pairs: Sequence[_Pair],
+    single: bool,
+    labels: Sequence[int] | None,
+    options: RunOptions,
+    progress: Progress,
+    draw: _Draw | None,
+) -> Evaluation:
     scores: list[Score] = []
-    score = partial(_score_case, labels, options.reading)
+    score = partial(_score_case, labels, options.reading, draw)
+    progress("Scoring", 0, len(pairs))
     for done, more in enumerate(ordered_map(score, pairs, options.jobs), 1):
         scores += more
         progress("Scoring", done, len(pairs))
@@ -143,17 +205,22 @@ def evaluate(
     return evaluation
 
 
-def _cases(source: Source, options: RunOptions) -> list[Entry] | None:
+def _cases(source: Source, options: RunOptions, output: PathLike | None) -> list[Entry] | None:
     """Return the cases of a folder or COCO file, or None if `source` is one mask."""
     if not isinstance(source, str | os.PathLike):
         return None
-    cases = options.list_cases(source, masks=True)
-    return cases if len(cases) > 1 or cases[0].path != Path(source) else None
+    if output is None:
+        cases = options.list_cases(source, masks=True)
+    else:
+        cases = cases_outside(Path(output), source, options, masks=True)
+    return cases if len(cases) != 1 or cases[0].path != Path(source) else None
 
 
-def _pairs(predicted: Source, truth: Source, options: RunOptions) -> tuple[list[_Pair], bool]:
+def _pairs(
+    predicted: Source, truth: Source, options: RunOptions, output: PathLike | None
+) -> tuple[list[_Pair], bool]:
     """Return the pairs to score, and whether the truth is one mask."""
-    predictions, truths = _cases(predicted, options), _cases(truth, options)
+    predictions, truths = _cases(predicted, options, output), _cases(truth, options, output)
     if predictions is None and truths is None:
         name = entry_of(truth).name if isinstance(truth, str | os.PathLike) else "1"
         return [(name, predicted, truth)], True
@@ -168,7 +235,44 @@ def _pairs(predicted: Source, truth: Source, options: RunOptions) -> tuple[list[
     return [(e.name, found.get(e), e) for e in (wanted if predictions else found)], truths is None
 
 
-def _score_case(labels: Sequence[int] | None, reading: ReadOptions, pair: _Pair) -> list[Score]:
+def _backdrops(pairs: Sequence[_Pair], images: list[Entry]) -> dict[str, Entry]:
+    """Return each case's image. One image for one case needs no matching name."""
+    if len(pairs) == len(images) == 1:
+        return {pairs[0][0]: images[0]}
+    truths = [entry_of(truth) for *_, truth in pairs if isinstance(truth, str | os.PathLike)]
+    found = {truth.name: image for truth, image in match_cases(truths, images).pairs}
+    if lacking := [name for name, *_ in pairs if name not in found]:
+        raise InputError(f"No image is named as the mask '{lacking[0]}'. Add one, or give none.")
+    return found
+
+
+def _draw_case(
+    folder: Path,
+    backdrops: Mapping[str, Entry],
+    reading: ReadOptions,
+    name: str,
+    found: np.ndarray,
+    truth: Image,
+) -> None:
+    image, expected = filled(truth), truth.array
+    if name in backdrops:
+        image = read_image(backdrops[name], reading)
+        try:
+            found, expected = (
+                on_grid_of(truth.with_array(mask), image, reading).array
+                for mask in (found, expected)
+            )
+        except InputError as error:
+            raise InputError(cause_of(error, backdrops[name])) from error
+    # The truth's labels come first, in the order of their rows, which settles their colours.
+    labels = [k for mask in (truth.array, found) for k in np.unique(mask[mask > 0]).tolist()]
+    picture = outlined(image, found, list(dict.fromkeys(labels)), expected)
+    write_image(folder / picture_file(OVERLAYS, name), picture)
+
+
+def _score_case(
+    labels: Sequence[int] | None, reading: ReadOptions, draw: _Draw | None, pair: _Pair
+) -> list[Score]:
     name, predicted, source = pair
     if is_bare(source) and predicted is not None:
         source = placed_like(source, as_mask(predicted, reading))
@@ -176,16 +280,20 @@ def _score_case(labels: Sequence[int] | None, reading: ReadOptions, pair: _Pair)
     expected = truth.array
     if labels is not None:
         found, expected = (values * np.isin(values, labels) for values in (found, expected))
+    if draw is not None:
+        draw(name, found, truth.with_array(expected))
     error = area_error(found, expected) if status == "ok" else 1.0
     scores = []
     for label in np.unique(expected[expected > 0]).tolist() or [None]:
         ours, theirs = (values == label if label else values > 0 for values in (found, expected))
+        size, true_size = (float(m.sum() * truth.grid.cell_volume) for m in (ours, theirs))
+        sizes = size if status == "ok" else None, true_size, truth.ndim
         if status != "ok":  # no answer is wrong even where the truth is empty
             theirs = np.ones_like(theirs)
         figures = dice(ours, theirs), *surface_distances(ours, theirs, truth.grid)
         blank = status == "ok" and label and not ours.any()
         shown = "blank" if blank else status
-        scores.append(Score(name, label, *figures, truth.unit, shown, cause, error))
+        scores.append(Score(name, label, *figures, truth.unit, shown, cause, error, *sizes))
     return scores
 
 

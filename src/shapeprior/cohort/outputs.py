@@ -11,9 +11,9 @@ from shapeprior.files.writing import Row, write_image
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
-from shapeprior.grid.overlay import overlay
+from shapeprior.report.pictures import OVERLAYS, outlined
 
-DRAWN_FROM_MASK = ("overlays/", "meshes/", "outlines/")
+DRAWN_FROM_MASK = (f"{OVERLAYS}/", "meshes/", "outlines/")
 
 
 def save_mask(
@@ -22,10 +22,12 @@ def save_mask(
     mask: Array,
     labels: Sequence[int],
     probability: Callable[[int], Array] | None = None,
+    reference: Array | None = None,
 ) -> list[Row]:
     """Write `mask` with the geometry of `image`, its overlay and the exports asked for.
 
-    `probability` gives a label's map, if the command has any. Return each label's measurements.
+    `probability` gives a label's map, if the command has any. The overlay shows a `reference`
+    mask dashed. Return each label's measurements.
     """
     write_image(case.mask_path, image.with_array(mask))
     if "probability" in case.options.exports:
@@ -35,12 +37,14 @@ def save_mask(
         for label in labels:
             path = case.folder / "probabilities" / f"{case.name}-{label}{extension}"
             exports.write_probability(path, image, np.clip(probability(label), 0, 1))
-    return describe_mask(case, image, mask, labels)
+    return describe_mask(case, image, mask, labels, reference)
 
 
-def describe_mask(case: Case, image: Image, mask: Array, labels: Sequence[int]) -> list[Row]:
+def describe_mask(
+    case: Case, image: Image, mask: Array, labels: Sequence[int], reference: Array | None = None
+) -> list[Row]:
     """Write the files `DRAWN_FROM_MASK`, and return each label's measurements."""
-    write_image(case.overlay_path, Image(overlay(image, mask, labels)))
+    write_image(case.overlay_path, outlined(image, mask, labels, reference))
     case.options.check_exports(image.ndim)
     placed, outlines = image.with_array(mask), case.folder / "outlines"
     for kind in case.options.exports:

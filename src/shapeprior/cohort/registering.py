@@ -19,6 +19,7 @@ from shapeprior.files.writing import write_csv, write_image
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, transform_points
 from shapeprior.grid.image import Image
+from shapeprior.grid.parallel import Progress, no_progress
 
 SUMMARY = "registration.csv"
 
@@ -31,6 +32,7 @@ def register_files(
     *,
     moving_labels: PathLike | None = None,
     moving_points: PathLike | None = None,
+    progress: Progress = no_progress,
     **settings: Any,
 ) -> Registration:
     """Register two files, and save the results in the folder `output`.
@@ -67,10 +69,13 @@ def register_files(
     if present and not (options.overwrite or (folder / SUMMARY).exists()):
         raise in_the_way(present[0])
 
+    progress("Registering", 0, 1)
     try:
         found = register(target, source, **settings)
     except InputError as error:
         raise InputError(f"{moving} onto {fixed}: {error}") from error
+    progress("Registering", 1, 1)
+    progress("Saving", 0, 1)
     for path in present:  # nothing of another registration may stay beside these results
         path.unlink()
     warped_path, labels_path, points_path, field_path, inverse_path, summary_path = paths
@@ -95,6 +100,7 @@ def register_files(
         write_csv(points_path, columns, (dict(zip(columns, row, strict=True)) for row in cells))
     _write_field(field_path, found.forward, source)
     _write_field(inverse_path, found.inverse, target)
+    progress("Saving", 1, 1)
     return found
 
 

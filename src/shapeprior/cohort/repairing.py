@@ -20,6 +20,8 @@ from shapeprior.grid.parallel import Progress, no_progress
 from shapeprior.grid.sampling import resample
 from shapeprior.model.model import Model, load_model
 from shapeprior.model.repairing import ABSENT, repair_mask
+from shapeprior.report.outlines import labels_before, repair_page
+from shapeprior.report.pictures import filled
 
 _COLUMNS = ("changed", "added", "removed", "novelty_before", "novelty")
 
@@ -36,9 +38,9 @@ def repair_files(
 ) -> Run:
     """Repair every file or folder of `masks`, with the `images` of the same names if given.
 
-    The folder `output` gets a mask for each case, its outlines in `overlays/`, and `results.csv`
-    with how much of each label changed and how unusual its shape is. `settings` are keywords of
-    `RunOptions`.
+    The folder `output` gets a mask for each case, its outlines in `overlays/`, `results.csv` with
+    how much of each label changed and how unusual its shape is, and `report.html`. `settings` are
+    keywords of `RunOptions`.
     """
     options, unknown = options.split(settings)
     if unknown:
@@ -53,12 +55,13 @@ def repair_files(
         partial(_repair_case, loaded, images is not None),
         masks,
         output,
-        [*MEASUREMENT_COLUMNS, *_COLUMNS],
+        [*MEASUREMENT_COLUMNS, *_COLUMNS, "nearest_examples"],
         options,
         stage="Repairing",
         masks=True,
         also_read=[] if isinstance(model, Model) else [model],
         companions=lambda case: filter(None, [partners.get((case.path, case.name))]),
+        reporter=partial(repair_page, loaded),
         progress=progress,
     )
 
@@ -72,11 +75,13 @@ def _repair_case(model: Model, needs_image: bool, case: Case) -> list[Row]:
         if case.options.reading.mask_grid is not None:
             mask = on_grid_of(mask, image, case.options.reading)
     repair = repair_mask(model, mask, image)
-    rows = save_mask(case, _backdrop(repair.original, image), repair.mask, list(repair.labels))
+    backdrop, before = _backdrop(repair.original, image), labels_before(repair)
+    rows = save_mask(case, backdrop, repair.mask, list(repair.labels), reference=before)
     return [
         {
             **row,
             **{column: getattr(outcome, column) for column in _COLUMNS},
+            "nearest_examples": " ".join(map(str, outcome.neighbours)),
             "status": ABSENT if outcome.status == ABSENT else "ok",
         }
         for row, outcome in zip(rows, repair.labels.values(), strict=True)
@@ -86,7 +91,7 @@ def _repair_case(model: Model, needs_image: bool, case: Case) -> list[Row]:
 def _backdrop(original: Image, image: Image | None) -> Image:
     """Return what the new outline is drawn over: the image, or else the mask as it was."""
     if image is None:
-        return original.with_array((original.array > 0).astype("uint8") * 110)
+        return filled(original)
     if image.grid.matches(original.grid):
         return original.with_array(image.array)
     return original.with_array(resample(image.array, image.grid, original.grid))

@@ -24,18 +24,19 @@ from shapeprior.files.tables import read_table
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import Progress, no_progress, ordered_map
-
-FAILED = "failed"
-_TABLE = "results.csv"
+from shapeprior.report.page import REPORT, RESULTS, Reporter, write_page
+from shapeprior.report.tables import FAILED, split_failures
 
 
 @dataclass(frozen=True)
 class Run:
-    """The rows of a command's table, its file, and how many cases an earlier run had done."""
+    """The rows of a command's table, its file, how many cases an earlier run had done, and the
+    report if the command has one."""
 
     rows: tuple[Row, ...]
     table: Path
     reused: int = 0
+    report: Path | None = None
 
     @property
     def cases(self) -> list[str]:
@@ -44,8 +45,7 @@ class Run:
     @property
     def failures(self) -> dict[str, str]:
         """The cause of each failed case, by name."""
-        failed = (row for row in self.rows if row.get("status") == FAILED)
-        return {str(row["case"]): str(row["cause"]) for row in failed}
+        return split_failures(self.rows)[1]
 
 
 def run_cases(
@@ -59,6 +59,7 @@ def run_cases(
     masks: bool = False,
     also_read: Iterable[PathLike] = (),
     companions: Callable[[Entry], Iterable[Entry]] = lambda entry: (),
+    reporter: Reporter | None = None,
     progress: Progress = no_progress,
 ) -> Run:
     """Call `work` on each case of `inputs`, and save the rows it returns in `output`/results.csv.
@@ -79,18 +80,21 @@ def run_cases(
         Other files that no output may replace.
     companions
         Gives a case's other inputs, which the work finds in `Case.companions`.
+    reporter
+        Makes `output`/report.html from the rows alone, so that a resumed run has the same one.
     """
     folder = Path(output).absolute()
     options = _absolute_options(options)
     cases = [
         Case(_absolute(entry), folder, options, tuple(map(_absolute, companions(entry))))
-        for entry in _entries(inputs, folder, options, masks)
+        for entry in cases_outside(folder, inputs, options, masks)
     ]
     read = [*also_read, *(f for c in cases for e in (c.entry, *c.companions) for f in e.files)]
     if isinstance(options.reading.spacing, Path):
         read.append(options.reading.spacing)
     written = (path for case in cases for path in (case.mask_path, case.overlay_path))
-    check_outputs([folder / _TABLE, *written], read)
+    summaries = [RESULTS, REPORT] if reporter else [RESULTS]
+    check_outputs([*(folder / file for file in summaries), *written], read)
     settings = fingerprint(__version__, work, options.exports)
     rows: list[Row] = []
     reused = 0
@@ -99,7 +103,7 @@ def run_cases(
         open_ledger(output, stage.lower(), read, options.overwrite) as ledger,
         options.executor() as executor,
     ):
-        ledger.check_replaceable(WHOLE_RUN, [_TABLE])
+        ledger.check_replaceable(WHOLE_RUN, summaries)
         ledger.withdraw(WHOLE_RUN)  # a run that is cut short leaves no table of other results
         progress(stage, 0, len(cases))
         update = partial(update_case, work, ledger, settings)
@@ -117,9 +121,11 @@ def run_cases(
                 reused += earlier
                 progress(stage, done, len(cases))
         with ledger.staging() as staged:
-            write_csv(staged / _TABLE, ["case", *columns, "status", "cause"], rows)
+            write_csv(staged / RESULTS, ["case", *columns, "status", "cause"], rows)
+            if reporter:
+                write_page(staged, reporter(rows))
             ledger.publish(WHOLE_RUN, staged, Record())
-    return Run(tuple(rows), Path(output) / _TABLE, reused)
+    return Run(tuple(rows), Path(output) / RESULTS, reused, reporter and Path(output) / REPORT)
 
 
 def cause_of(error: Exception, origin: object) -> str:
@@ -129,7 +135,7 @@ def cause_of(error: Exception, origin: object) -> str:
     return text if text.startswith(str(origin)) else f"{origin}: {text}"
 
 
-def _entries(inputs: Paths, output: Path, options: RunOptions, masks: bool) -> list[Entry]:
+def cases_outside(output: Path, inputs: Paths, options: RunOptions, masks: bool) -> list[Entry]:
     """List the cases, less the results that a recursive listing finds in the output folder."""
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     entries, real = options.list_cases(given, masks), output.resolve()

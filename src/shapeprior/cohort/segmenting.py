@@ -15,6 +15,10 @@ from shapeprior.files.writing import Row
 from shapeprior.grid.parallel import Progress, no_progress
 from shapeprior.model.model import Model, load_model
 from shapeprior.model.outlining import paint
+from shapeprior.report.outlines import segment_page
+
+_COLUMNS = ("confidence", "review", "novelty", "nearest_examples")
+_COORDINATES = ("coordinate_1", "coordinate_2")
 
 
 def segment_files(
@@ -28,9 +32,10 @@ def segment_files(
 ) -> Run:
     """Outline the object in every file or folder of `inputs`.
 
-    The folder `output` gets a mask for each case, its outlines in `overlays/`, and `results.csv`
-    with a row for each case and label. A case that fails gets a row with its cause and no mask.
-    `settings` are keywords of `Model.segment`, such as `prior_weight`, or of `RunOptions`.
+    The folder `output` gets a mask for each case, its outlines in `overlays/`, `results.csv` with
+    a row for each case and label, and `report.html`. A case that fails gets a row with its cause
+    and no mask. `settings` are keywords of `Model.segment`, such as `prior_weight`, or of
+    `RunOptions`.
     """
     options, settings = options.split(settings)
     loaded = model if isinstance(model, Model) else load_model(model)
@@ -40,10 +45,11 @@ def segment_files(
         partial(_segment_case, loaded, settings),
         inputs,
         output,
-        ["instance", *MEASUREMENT_COLUMNS, "confidence", "review", "novelty", "nearest_examples"],
+        ["instance", *MEASUREMENT_COLUMNS, *_COLUMNS, *_COORDINATES],
         options,
         stage="Segmenting",
         also_read=[] if isinstance(model, Model) else [model],
+        reporter=partial(segment_page, loaded),
         progress=progress,
     )
 
@@ -66,6 +72,7 @@ def _segment_case(model: Model, settings: dict[str, Any], case: Case) -> list[Ro
                     "review": "yes" if found.review else "no",
                     "novelty": found.novelty,
                     "nearest_examples": " ".join(map(str, found.neighbours)),
+                    **dict(zip(_COORDINATES, found.coordinates, strict=False)),
                     "status": found.status,
                 }
             )

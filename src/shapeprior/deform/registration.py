@@ -20,6 +20,7 @@ from shapeprior.deform.similarities import (
     SquaredDifference,
 )
 from shapeprior.deform.transforms import LINEAR_KINDS, Flow, Linear, Spline, Transform
+from shapeprior.grid.display import Displayed
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -40,7 +41,7 @@ _LEAST_CORRELATION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Registration:
+class Registration(Displayed):
     """What `register` found.
 
     `forward` takes points of the fixed image to the moving one, and so warps the moving image

@@ -1,8 +1,12 @@
 """Outlines drawn over an image, as plain RGB arrays."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
 
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -12,35 +16,52 @@ COLOURS = np.array(
     np.uint8,
 )
 _GAP = 4
+_DASH = 4  # pixels
+_SIDES = ("LRAP", "LRSI", "PASI")  # left, right, top and bottom of each plane
 
 
 def overlay(
-    image: Image, mask: Array, labels: Sequence[int] | None = None, size: int = 384
+    image: Image,
+    mask: Array,
+    labels: Sequence[int] | None = None,
+    size: int = 384,
+    *,
+    reference: Array | None = None,
+    sides: bool = False,
 ) -> Array:
     """Draw each label's outline over `image`, as uint8 of shape (rows, columns, 3).
 
     `mask` lies on the image's grid. The n-th of `labels` (by default those present) takes the
     n-th of `COLOURS`. Proportions are true, and the image's longest side spans `size` pixels.
     A volume gives its axial, coronal and sagittal planes through the most of the mask, with
-    right, anterior and superior towards the right and the top.
+    right, anterior and superior towards the right and the top. `sides` writes
+    their initials there, and suits only an affine that is known to give RAS positions.
+
+    A `reference` mask gets a dashed outline beneath, and the planes then show where the two
+    masks differ most.
     """
     labels = np.unique(mask[mask != 0]).tolist() if labels is None else labels
     values = image.array.reshape(*image.shape, image.channels)
     values = values if image.channels == 3 else values[..., :1]
     pixel = float((image.spacing * image.shape).max()) / size
-    if image.ndim == 3:
-        planes = _three_planes(values, mask, image.grid)
-    else:
-        planes = [(values, mask, image.spacing)]
-    scaled = [[_scaled(part, steps / pixel) for part in (v, m)] for v, m, steps in planes]
-    low, high = _window(image, [shown for shown, _ in scaled])
+    layers, focus = [values, mask], mask
+    if reference is not None:
+        layers.append(reference)
+        focus = differing if (differing := mask != reference).any() else mask
+    is_volume = image.ndim == 3
+    planes = _three_planes(layers, focus, image.grid) if is_volume else [(layers, image.spacing)]
+    scaled = [[_scaled(part, steps / pixel) for part in parts] for parts, steps in planes]
+    low, high = _window(image, [parts[0] for parts in scaled])
     panels = []
-    for shown, drawn in scaled:
+    for (shown, drawn, *beneath), initials in zip(scaled, _SIDES, strict=False):
         levels = np.clip((shown.astype(np.float32) - low) * (255 / (high - low)), 0, 255)
         panel = np.broadcast_to(np.rint(levels), (*drawn.shape, 3)).astype(np.uint8, order="C")
+        for other, label in itertools.product(beneath, labels):
+            rows, columns = np.nonzero(_outline(other == label))
+            panel[rows, columns] = 255 * ((rows // _DASH + columns // _DASH) % 2)[:, None]
         for number, label in enumerate(labels):
             panel[_outline(drawn == label)] = COLOURS[number % len(COLOURS)]
-        panels.append(panel)
+        panels.append(_marked(panel, initials) if sides and is_volume else panel)
     return side_by_side(panels)
 
 
@@ -54,22 +75,32 @@ def side_by_side(panels: Sequence[Array]) -> Array:
     return np.hstack(padded)[:, _GAP:]
 
 
-def _three_planes(values: Array, mask: Array, grid: Grid) -> list[tuple[Array, Array, Array]]:
-    """Return each plane's values, labels and spacing, as (row, column) of the screen."""
+def _three_planes(layers: list[Array], focus: Array, grid: Grid) -> list[tuple[list[Array], Array]]:
+    """Cut `layers` through the most of `focus`. Return each plane's cuts and their spacing, as
+    (row, column) of the screen."""
     directions = grid.affine[:3, :3] / grid.spacing
     free = [0, 1, 2]
     order = [free.pop(int(np.abs(directions[world, free]).argmax())) for world in range(3)]
     backwards = tuple(world for world in range(3) if directions[world, order[world]] < 0)
-    values = np.flip(values.transpose(*order, 3), backwards)
-    mask = np.flip(mask.transpose(order), backwards)
+    focus, *layers = (np.flip(np.moveaxis(a, order, range(3)), backwards) for a in (focus, *layers))
     planes = []
     for axis in (2, 1, 0):
         across = tuple(other for other in range(3) if other != axis)
-        areas = np.count_nonzero(mask, axis=across)
+        areas = np.count_nonzero(focus, axis=across)
         cut = (slice(None),) * axis + (areas.argmax() if areas.any() else len(areas) // 2,)
         steps = grid.spacing[order][list(across[::-1])]
-        planes.append((np.rot90(values[cut]), np.rot90(mask[cut]), steps))
+        planes.append(([np.rot90(layer[cut]) for layer in layers], steps))
     return planes
+
+
+def _marked(panel: Array, initials: str) -> Array:
+    picture = PIL.Image.fromarray(panel)
+    pen, (width, height) = PIL.ImageDraw.Draw(picture), picture.size
+    places = (10, height / 2), (width - 10, height / 2), (width / 2, 11), (width / 2, height - 11)
+    font = PIL.ImageFont.load_default(18)
+    for place, initial in zip(places, initials, strict=True):
+        pen.text(place, initial, "white", font, "mm", stroke_width=1, stroke_fill="black")
+    return np.asarray(picture)
 
 
 def _scaled(plane: Array, zooms: Array) -> Array:

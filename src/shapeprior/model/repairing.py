@@ -10,6 +10,7 @@ import numpy as np
 from shapeprior.files.headers import header_of
 from shapeprior.files.pairing import is_bare, on_grid_of, placed_like
 from shapeprior.files.reading import Source, as_image, as_mask
+from shapeprior.grid.display import Displayed
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -68,7 +69,7 @@ class LabelRepair:
 
 
 @dataclass(frozen=True, eq=False)
-class Repair:
+class Repair(Displayed):
     """The repaired `mask`, on the grid of the `original`, and the outcome by label value."""
 
     original: Image

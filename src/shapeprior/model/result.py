@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from shapeprior.appearance.evidence import Evidence
+from shapeprior.grid.display import Displayed
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
@@ -81,7 +82,7 @@ class Instance:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Displayed):
     """The `mask` of an `image`: on its grid, with the examples' label values.
 
     `instances` holds each object, the firmest first. If none was found, it holds one entry that

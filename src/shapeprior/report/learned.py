@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from scipy.sparse.csgraph import dijkstra
@@ -10,7 +11,8 @@ from scipy.spatial.distance import pdist, squareform
 
 from shapeprior.grid.geometry import Array
 from shapeprior.model.shapes import LabelShape
-from shapeprior.report.silhouettes import FLAW, MADE, SHAPE, gallery, silhouette
+from shapeprior.report.panels import Plot
+from shapeprior.report.silhouettes import FLAW, MADE, OTHER, SHAPE, gallery, silhouette
 from shapeprior.shape.outliers import Verdict
 
 _THUMBNAIL = 0.11  # share of the plot's side
@@ -19,12 +21,20 @@ _WALKS, _STOPS = 3, 7
 _SUSPECTS = 6
 
 
-def embedding_figure(shape: LabelShape) -> Figure:
+def embedding_figure(*shapes: LabelShape) -> Plot:
     """Plot the first two coordinates, with as many of the shapes as fit drawn in their places."""
+    columns = min(len(shapes), 2)
+    rows = -(-len(shapes) // columns)
+    figure = Plot((8 * columns, 7 * rows))
+    for number, shape in enumerate(shapes, 1):
+        _draw_embedding(figure.add_subplot(rows, columns, number), shape)
+    return figure
+
+
+def _draw_embedding(axes: Axes, shape: LabelShape) -> None:
     prior = shape.prior
     places = np.pad(prior.embedding.coordinates, [(0, 0), (0, 2)])[:, :2]
-    figure = Figure(figsize=(8, 7), layout="constrained")
-    axes = figure.add_subplot(xlabel="Coordinate 1", ylabel="Coordinate 2")
+    axes.set(xlabel="Coordinate 1", ylabel="Coordinate 2")
     axes.set_title(f"Label {shape.value}: {len(places)} examples in the embedding")
     axes.scatter(places[:, 0], places[:, 1], s=10, color="0.55")
     axes.margins(0.1)
@@ -35,7 +45,6 @@ def embedding_figure(shape: LabelShape) -> Figure:
         style = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0}
         x, y = places[row]
         axes.text(x, y, str(shape.examples[row]), size=7, ha="center", bbox=style, zorder=4)
-    return figure
 
 
 def spectrum_figure(shape: LabelShape) -> Figure:
@@ -43,7 +52,7 @@ def spectrum_figure(shape: LabelShape) -> Figure:
     embedding = shape.prior.embedding
     values = embedding.eigenvalues[:_EIGENVALUES]
     ranks = np.arange(1, len(values) + 1)
-    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    figure = Plot((6, 3.5))
     axes = figure.add_subplot(xlabel="Coordinate", ylabel="Eigenvalue", xticks=ranks)
     axes.set_title(f"Label {shape.value}: the first {embedding.dimension} are in use")
     axes.bar(ranks, values, color=[SHAPE if k <= embedding.dimension else "0.75" for k in ranks])
@@ -73,7 +82,7 @@ def suspects_figure(shape: LabelShape, verdicts: Sequence[Verdict]) -> Figure:
         suspects.append((prior.maps[verdict.row], title, SHAPE))
         order = prior.between[verdict.row].argsort().tolist()
         other = next((row for row in order if row != verdict.row), verdict.row)
-        nearest.append((prior.maps[other], f"Nearest: {shape.examples[other]}", "0.6"))
+        nearest.append((prior.maps[other], f"Nearest: {shape.examples[other]}", OTHER))
     figure = gallery([suspects, nearest], f"Label {shape.value}: check those with suspicion over 1")
     for axes, verdict in zip(figure.axes, shown, strict=False):
         for flaw in verdict.flaws:

@@ -1,16 +1,21 @@
 """Small pictures of shapes, from their signed distance maps."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
+from PIL.ImageColor import getrgb
 
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
 
-SHAPE, MADE, FLAW = "#3a6ea5", "#d98a1f", "#d62839"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SHAPE, MADE, FLAW, OTHER = "#3a6ea5", "#d98a1f", "#d62839", "#999999"
 
 
 def silhouette(phi: Array, colour: str = SHAPE) -> Array:
@@ -26,7 +31,7 @@ def silhouette(phi: Array, colour: str = SHAPE) -> Array:
         slopes = np.gradient(gaussian(depth, [1, 1]))
         light = 0.45 + 0.75 / np.sqrt(1 + slopes[0] ** 2 + slopes[1] ** 2)
         phi = phi.min(axis=2)
-    rgb = np.broadcast_to(np.clip(light[..., None] * to_rgb(colour), 0, 1), (*phi.shape, 3))
+    rgb = np.broadcast_to(np.clip(light[..., None] * getrgb(colour) / 255, 0, 1), (*phi.shape, 3))
     return np.dstack([rgb, phi < 0])
 
 
@@ -39,10 +44,12 @@ def draw_shape(axes: Axes, phi: Array, title: str = "", colour: str = SHAPE) -> 
 
 def gallery(rows: Sequence[Sequence[tuple[Array, str, str]]], title: str) -> Figure:
     """Return a figure of rows of (distance map, title, colour), all of one array shape."""
+    from shapeprior.report.panels import Plot  # reports draw silhouettes without Matplotlib
+
     height, width = silhouette(rows[0][0][0]).shape[:2]
     columns, side = max(map(len, rows)), 1.6 / max(height, width)
     size = max(columns * max(side * width, 1.3), 6), len(rows) * (side * height + 0.4) + 0.4
-    figure = Figure(figsize=size, layout="constrained")
+    figure = Plot(size)
     figure.suptitle(title, parse_math=False)
     for number, row in enumerate(rows):
         for column, cell in enumerate(row, 1):

@@ -36,7 +36,7 @@ def classify(
     """Sort images into classes, from a few examples of each.
 
     DIR/results.csv gets each case's class, which is the name of a folder in EXAMPLES, the
-    runner-up, and the margin between the two.
+    runner-up, and the margin between the two. DIR/report.html shows the closest calls first.
 
     \b
     Example:

@@ -17,12 +17,19 @@ if TYPE_CHECKING:
     from shapeprior.cohort.options import RunOptions
 
 
-@shared_flags(without=("scheduler", "overwrite", "exports"))
+@shared_flags(without=("scheduler", "exports"))
 def evaluate(
     predicted: Annotated[
         Path, typer.Argument(metavar="PREDICTED", help="A mask or a folder of masks.")
     ],
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="The true masks, named alike.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="A folder for a report and a table."),
+    ] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Images for the report, paired by name.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     labels: Labels = None,
     *,
@@ -32,20 +39,32 @@ def evaluate(
 
     The scores are Dice, the 95% Hausdorff distance and the mean surface distance. A blank or
     missing prediction scores Dice 0, with the frame's diagonal for both distances. Cases are also
-    graded by their error in area or volume.
+    graded by their error in area or volume. DIR gets the scores in results.csv, and report.html,
+    which shows the worst cases first, with both outlines.
 
     \b
     Example:
       shapeprior evaluate results test/masks --json
+      shapeprior evaluate results test/masks --images test/images -o scores
     """
     from shapeprior.cohort.evaluation import evaluate
 
     with progress_bars() as progress:
-        result = evaluate(predicted, truth, options, labels=parse_labels(labels), progress=progress)
+        result = evaluate(
+            predicted,
+            truth,
+            options,
+            labels=parse_labels(labels),
+            output=output,
+            images=images,
+            progress=progress,
+        )
     if as_json:
         typer.echo(json.dumps(result.as_dict(), indent=2))
     else:
         _print_table(result)
+        if result.report:
+            typer.echo(f"See {result.report}")
     exit_on_failures(result.failures)
 
 

@@ -13,14 +13,15 @@ def inspect(
     model: ModelFile,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="DIR", help="The folder for figures and the table."),
+        typer.Option("--output", "-o", metavar="DIR", help="The folder for the report."),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Show what a model has learned, and which examples look mislabelled.
 
-    DIR gets coordinates.csv and, for each label, figures of the embedding, its eigenvalues, walks
-    between examples, and the suspect examples. Without DIR only the summary is printed.
+    DIR gets report.html, coordinates.csv and, for each label, figures of the embedding, its
+    eigenvalues, walks between examples, and the suspect examples. Without DIR only the summary is
+    printed.
 
     \b
     Example:
@@ -31,4 +32,4 @@ def inspect(
     with progress_bars() as progress:
         inspection = inspect_model(model, output, overwrite=overwrite, progress=progress)
     typer.echo(inspection.summary)
-    typer.echo("Add -o DIR for figures and coordinates." if output is None else f"See {output}")
+    typer.echo(f"See {inspection.report}" if output else "Add -o DIR for a report with figures.")

@@ -48,7 +48,7 @@ def mean(
     """Average images that are deformed copies of one another, and keep the result sharp.
 
     DIR gets mean.png or mean.nii.gz (mean-1, mean-2... with --clusters), the pixel mean and the
-    variance in maps/, figures/, and each image's fit in results.csv.
+    variance in maps/, figures/, each image's fit in results.csv, and report.html.
 
     \b
     Example:
@@ -73,6 +73,7 @@ def mean(
         )
     for file, one in zip(result.files, result.clusters.means, strict=True):
         typer.echo(f"Averaged {one.statuses.count('ok')} image(s) into {file}")
+    typer.echo(f"See {result.run.report}")
     failures = result.run.failures
     for row in result.run.rows:
         if row["status"] != "ok" and row["case"] not in failures:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shapeprior.cli.console import exit_on_failures
+from shapeprior.cli.console import exit_on_failures, progress_bars
 from shapeprior.cli.options import OutputFolder
 from shapeprior.cli.shared import shared_flags
 
@@ -67,20 +67,22 @@ def register(
     """
     from shapeprior.cohort.registering import register_files
 
-    found = register_files(
-        fixed,
-        moving,
-        output,
-        options,
-        moving_labels=moving_labels,
-        moving_points=moving_points,
-        transform=transform,
-        similarity=similarity,
-        optimiser=optimiser,
-        knot_spacing=knot_spacing,
-        penalty=penalty,
-        bound=bound,
-    )
+    with progress_bars() as progress:
+        found = register_files(
+            fixed,
+            moving,
+            output,
+            options,
+            moving_labels=moving_labels,
+            moving_points=moving_points,
+            transform=transform,
+            similarity=similarity,
+            optimiser=optimiser,
+            knot_spacing=knot_spacing,
+            penalty=penalty,
+            bound=bound,
+            progress=progress,
+        )
     typer.echo(f"Registration {found.status}, correlation {found.correlation:.2f}. See {output}")
     if not found.ok:
         cause = f"{moving} onto {fixed} {found.status}. {_REMEDIES[found.status]}"

@@ -29,7 +29,7 @@ def repair(
     """Mend the leaks, bites and islands of masks from any source.
 
     Only what the examples cannot explain is changed. DIR gets each repaired mask, its outlines in
-    overlays/, and in results.csv how much changed and how unusual the shape is.
+    overlays/, in results.csv how much changed and how unusual the shape is, and report.html.
 
     \b
     Example:

@@ -49,8 +49,9 @@ def segment(
 ) -> None:
     """Outline the learned object in new images.
 
-    DIR gets a mask for each image, its outlines in overlays/, and the measurements in
-    results.csv. A case that fails does not stop the others. Run it again to resume.
+    DIR gets a mask for each image, its outlines in overlays/, the measurements in results.csv,
+    and report.html, which shows the most doubtful cases first. A case that fails does not stop the
+    others. Run it again to resume.
 
     \b
     Example:
