@@ -31,6 +31,12 @@ def test_storage_order_does_not_change_the_picture():
     np.testing.assert_array_equal(stored, overlay(Image(values, (1, 1, 1)), mask))
 
 
+def test_a_volume_keeps_a_given_window_and_a_boolean_one_is_grey():
+    nothing = np.zeros((4, 4, 4), bool)
+    assert overlay(Image(nothing + 3.0, (1, 1, 1)), nothing, window=(2, 7)).max() == 51
+    assert 80 < overlay(Image(~nothing, (1, 1, 1)), nothing).max() < 140
+
+
 def test_the_planes_go_through_the_difference_from_a_reference():
     mask = np.zeros((20, 20, 20), int)
     mask[2:9, 2:9, 2:9] = 1

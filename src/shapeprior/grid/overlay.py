@@ -28,6 +28,7 @@ def overlay(
     *,
     reference: Array | None = None,
     sides: bool = False,
+    window: tuple[float, float] | None = None,
 ) -> Array:
     """Draw each label's outline over `image`, as uint8 of shape (rows, columns, 3).
 
@@ -38,7 +39,7 @@ def overlay(
     their initials there, and suits only an affine that is known to give RAS positions.
 
     A `reference` mask gets a dashed outline beneath, and the planes then show where the two
-    masks differ most.
+    masks differ most. `window` has the values of black and white, by default chosen from the image.
     """
     labels = np.unique(mask[mask != 0]).tolist() if labels is None else labels
     values = image.array.reshape(*image.shape, image.channels)
@@ -51,7 +52,7 @@ def overlay(
     is_volume = image.ndim == 3
     planes = _three_planes(layers, focus, image.grid) if is_volume else [(layers, image.spacing)]
     scaled = [[_scaled(part, steps / pixel) for part in parts] for parts, steps in planes]
-    low, high = _window(image, [parts[0] for parts in scaled])
+    low, high = window or _window(image, [parts[0] for parts in scaled])
     panels = []
     for (shown, drawn, *beneath), initials in zip(scaled, _SIDES, strict=False):
         levels = np.clip((shown.astype(np.float32) - low) * (255 / (high - low)), 0, 255)
@@ -99,7 +100,8 @@ def _marked(panel: Array, initials: str) -> Array:
     places = (10, height / 2), (width - 10, height / 2), (width / 2, 11), (width / 2, height - 11)
     font = PIL.ImageFont.load_default(18)
     for place, initial in zip(places, initials, strict=True):
-        pen.text(place, initial, "white", font, "mm", stroke_width=1, stroke_fill="black")
+        pen.circle(place, 11, "black")
+        pen.text(place, initial, "white", font, "mm")
     return np.asarray(picture)
 
 
@@ -111,6 +113,8 @@ def _scaled(plane: Array, zooms: Array) -> Array:
 
 
 def _window(image: Image, planes: list[Array]) -> tuple[float, float]:
+    if image.array.dtype == bool:
+        return 0.0, 2.3  # grey, on which every outline shows
     if image.ndim == 2 and image.array.dtype == np.uint8:
         return 0.0, 255.0
     values = np.concatenate([plane.ravel() for plane in planes]).astype(np.float32)

@@ -26,7 +26,6 @@ def examples_page(
             example_icon(shapes[row["label"]], row["example"]),
             [{column.key: row[column.key] for column in _COLUMNS}],
             ["check"] if row["suspicion"] > 1 else [],
-            [f"label {row['label']}"] if len(shapes) > 1 else [],
         )
         for row in sorted(rows, key=lambda row: -row["suspicion"])
     ]

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shapeprior.atlas.samples import at_most
-from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
 from shapeprior.grid.overlay import overlay
 from shapeprior.grid.sampling import downsample
@@ -48,7 +47,6 @@ def show(
         panel.plot(image.grid.points()[:, 0], image.array)
         panel.set_ylim(low - (high - low) / 10, high + (high - low) / 10)
         return
-    levels: Array = np.clip((image.array - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
-    shown = overlay(image.with_array(levels), np.zeros(image.shape, bool))
+    shown = overlay(image, np.zeros(image.shape, bool), window=window)
     panel.imshow(shown if image.channels == 3 else shown[..., 0], colours, vmin=0, vmax=255)
     panel.set_axis_off()

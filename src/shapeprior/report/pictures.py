@@ -36,8 +36,8 @@ def thumbnail(image: Image) -> Image:
 
 
 def filled(mask: Image) -> Image:
-    """Return a mask in grey, to draw outlines over where there is no image."""
-    return mask.with_array((mask.array > 0) * np.uint8(110))
+    """Return a mask's labels as one, to draw outlines over where there is no image."""
+    return mask.with_array(mask.array > 0)
 
 
 def png_address(content: bytes) -> str:
