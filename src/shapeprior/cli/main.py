@@ -1,6 +1,8 @@
 """The application and its commands. A command imports what it needs only when it runs."""
 
+import atexit
 import faulthandler
+import gc
 import importlib
 import os
 import pkgutil
@@ -53,6 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line, or `arguments`, and exit with its status."""
     if arguments is None:
         faulthandler.enable()  # a crash in compiled code says where it happened
+        atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit by 0.2 s
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, _interrupt)
     try:
