@@ -7,9 +7,36 @@ from numpy.random import Generator
 
 from shapeprior.appearance.covers import smooth_noise
 from shapeprior.appearance.views import View
+from shapeprior.deform.fields import compose
+from shapeprior.deform.simulation import random_field
 from shapeprior.grid.filters import gaussian
-from shapeprior.grid.geometry import Array
+from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import rotation_matrix
+from shapeprior.grid.sampling import resample
+
+
+def random_bend(grid: Grid, amplitude: float, rng: Generator) -> Array:
+    """Return a smooth displacement (*shape, d) in samples, within any thick slices.
+
+    `amplitude` is a share of the grid's sides.
+    """
+    plain = Grid.regular(grid.shape)
+    coarse = plain.resized((12,) * grid.ndim)
+    field = random_field(coarse.shape, rng, amplitude, splines=4, pinned=False)
+    steps = coarse.spacing * (grid.spacing < 2 * grid.spacing.min())
+    return resample(np.moveaxis(field, 0, -1) * steps, coarse, plain)
+
+
+def swollen(view: View, rng: Generator, least: float = 0.1) -> View:
+    """Thicken the object, so that one far plumper than any example is not taken for a cover."""
+    steps = view.grid.spacing.min() / view.grid.spacing
+    width = view.size / view.grid.spacing.min() * rng.uniform(0.2, 0.5)
+    hill = np.sqrt(gaussian(view.anything, width * steps) + 1e-3)
+    uphill = np.array([np.gradient(hill, axis=a) * step**2 for a, step in enumerate(steps)])
+    field = uphill * (rng.uniform(least, 0.5) * width / (np.abs(uphill).max() + 1e-9))
+    for _ in range(2):
+        field = compose(field, field)
+    return view.on(view.grid, np.moveaxis(field, 0, -1))
 
 
 def redeveloped(view: View, rng: Generator) -> View:
@@ -29,7 +56,7 @@ def redeveloped(view: View, rng: Generator) -> View:
 
 
 def retinted(values: Array, turn: float, saturation: float) -> Array:
-    """Turn the hues of colour `values` (..., 3) by an angle in radians, and scale their strength."""
+    """Turn the hues of `values` (..., 3) by an angle in radians, and scale their strength."""
     grey = np.full((3, 3), 1 / 3)
     rotation = rotation_matrix(np.full(3, turn / np.sqrt(3)))
     return values @ (grey + saturation * rotation @ (np.eye(3) - grey)).astype(np.float32)

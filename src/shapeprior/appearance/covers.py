@@ -20,15 +20,14 @@ def add_cover(
     """
     covered = np.zeros(inside.shape, np.float32)
     spots = np.flatnonzero(inside)
-    spot = rng.choice(spots) if len(spots) else rng.integers(inside.size)
-    centre = np.array(np.unravel_index(spot, inside.shape)) * spacing
+    some = spots[::7] if len(spots) else rng.integers(inside.size, size=1)
+    places = np.transpose(np.unravel_index(some, inside.shape)) * spacing
+    centre = rng.choice(places)
+    # It takes a larger cover to hide as much of a slender object.
+    size = max(size, 0.5 * size + 0.7 * float(np.linalg.norm(places.std(axis=0))))
     radii = size * rng.uniform(0.35, 1.3) * np.exp(rng.normal(0, 0.25, inside.ndim))
     # A large cover is pushed to the object's edge, so that most of the object stays in view.
-    outward = (
-        centre - np.mean(np.unravel_index(spots[::7], inside.shape), axis=1) * spacing
-        if len(spots)
-        else 0 * centre
-    )
+    outward = centre - places.mean(axis=0)
     centre += outward / (np.linalg.norm(outward) + 1e-9) * radii.mean() * rng.uniform(0, 0.8)
     grid = Grid.regular(inside.shape, spacing)
     box = grid.box_around([centre - 1.4 * radii.max(), centre + 1.4 * radii.max()])

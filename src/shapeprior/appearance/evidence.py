@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from shapeprior.grid.geometry import Array
+from shapeprior.grid.filters import gaussian
+from shapeprior.grid.geometry import Array, Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,10 @@ class Evidence:
             if other != index:
                 np.maximum(rival, self.labels[..., other], out=rival)
         return np.log((self.labels[..., index] + 1e-4) / (rival + 1e-4))
+
+    def distrust(self, grid: Grid) -> Array:
+        """Return where not to trust the image: under a likely cover, and just around it."""
+        return np.clip(3 * gaussian(self.covered, grid.spacing.min() / grid.spacing) - 0.6, 0, 1)
 
     def cropped(self, box: tuple[slice, ...]) -> Evidence:
         return Evidence(self.labels[box], self.covered[box])

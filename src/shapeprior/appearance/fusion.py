@@ -8,7 +8,7 @@ The registration is then refined against the few examples that won most votes, a
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,11 @@ class Fused:
     expected: Array
     values: Array
     registered: bool
+
+    @property
+    def advice(self) -> Array:
+        """What a network is told, shape (*shape, channels + k)."""
+        return np.concatenate([self.expected, 3 * self.shapes - 1], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,14 +143,27 @@ class Fusion:
         """The numbers of the examples that take part."""
         return {int(number) for group in self.groups for number in group.members}
 
+    def without(self, numbers: Collection[int]) -> Fusion:
+        """Return the fusion of the examples that are not in `numbers`."""
+        groups = [
+            replace(g, members=g.members[kept], levels=g.levels[kept], shares=g.shares[kept])
+            for g in self.groups
+            if len(kept := g.voters(numbers))
+        ]
+        return Fusion(self.grid, tuple(groups))
+
     def fuse(
-        self, values: Array, covered: Array | None = None, leave_out: Collection[int] = ()
+        self,
+        values: Array,
+        covered: Array | None = None,
+        leave_out: Collection[int] = (),
+        vote: bool = True,
     ) -> Fused:
         """Label normalised `values` (*grid.shape, channels).
 
         `covered` (*shape) is the chance that something hides a sample, which then moves neither
         the registration nor the votes. `leave_out` numbers examples that take no part, not even
-        in the mean.
+        in the mean. Without `vote`, which takes most of the time, all examples count alike.
         """
         trust = None if covered is None else 1 - covered
         placer, choices = self._placer, []
@@ -163,23 +181,25 @@ class Fusion:
         shapes = group.shapes(voters)
         channels = len(mean)
         carried = placer.to_image(np.concatenate([mean, shapes]), placement)
-        expected = _last(carried[:channels])
+        expected, unweighted = _last(carried[:channels]), _last(carried[channels:])
         values = _relit(values, expected, trust)
+        if not vote:
+            return Fused(unweighted, unweighted, expected, values, registered)
         seen = values if covered is None else values + covered[..., None] * (expected - values)
 
-        def vote(placement: Placement) -> tuple[Array, Array]:
+        def count(placement: Placement) -> tuple[Array, Array]:
             labels, ballot = shapes.copy(), group.ballot
             aligned = placer.to_mean(planes_of(seen, self.grid.ndim), placement)
             labels[:, ballot.disputed], parts = ballot.count(aligned, voters)
             return placer.to_image(labels, placement), parts
 
-        labels, parts = vote(placement)
+        labels, parts = count(placement)
         if registered:
             closest = group.mean(voters[np.argsort(-parts)[:_CLOSEST]])
             refined = placer.bend(values, _last(closest), trust, placement, slice(2, None))
             if placer.holds(refined):
-                labels = (labels + vote(refined)[0]) / 2
-        return Fused(_last(labels), _last(carried[channels:]), expected, values, registered)
+                labels = (labels + count(refined)[0]) / 2
+        return Fused(_last(labels), unweighted, expected, values, registered)
 
     @cached_property
     def _placer(self) -> Placer:

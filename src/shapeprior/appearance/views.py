@@ -44,12 +44,19 @@ class View:
             values, labels = (resample(a, self.grid, grid) for a in (self.values, self.labels))
             seen = resample(self.seen, self.grid, grid, fill=0)
         else:
-            matrix = np.linalg.solve(self.grid.affine, grid.affine).astype(np.float32)
-            moved = displacement + np.moveaxis(np.indices(grid.shape, np.float32), 0, -1)
-            indices = transform_points(matrix, moved.reshape(-1, grid.ndim)).reshape(moved.shape)
+            indices = self._indices(grid, displacement)
             values, labels = sample(self.values, indices), sample(self.labels, indices)
             seen = sample(self.seen, indices, fill=0)
         return View(grid, values, labels, seen, np.zeros_like(seen), self.size)
+
+    def values_on(self, grid: Grid, displacement: Array) -> Array:
+        """Return only the values of `on(grid, displacement)`."""
+        return sample(self.values, self._indices(grid, displacement))
+
+    def _indices(self, grid: Grid, displacement: Array) -> Array:
+        matrix = np.linalg.solve(self.grid.affine, grid.affine).astype(np.float32)
+        moved = displacement + np.moveaxis(np.indices(grid.shape, np.float32), 0, -1)
+        return transform_points(matrix, moved.reshape(-1, grid.ndim)).reshape(moved.shape)
 
     def relit(self, strength: float, rng: Generator) -> View:
         """Return the view with another contrast, brightness and colour cast."""
@@ -63,6 +70,11 @@ class View:
         values, inside = self.values.copy(), self.anything > 0.5
         covered = add_cover(values, inside, self.grid.spacing, self.size, other.values, rng)
         return replace(self, values=values, covered=np.maximum(self.covered, covered))
+
+    def with_neighbour(self, other: View, rng: Generator) -> View:
+        """Return the view with something like a cover behind the object, where it hides nothing."""
+        behind = self.with_cover(other, rng).values
+        return replace(self, values=behind + self.anything[..., None] * (self.values - behind))
 
 
 def jittered(grid: Grid, strength: float, rng: Generator) -> Grid:

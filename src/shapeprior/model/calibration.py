@@ -20,7 +20,7 @@ from shapeprior.model.outlining import Weights, outline_labels, paint
 from shapeprior.model.shapes import LabelShape
 
 _MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
-_CHOICES = {"under_cover": (1.0, 10.0), "in_view": (1.0,), "smoothing": (3.0,)}
+_CHOICES = {"palette": (0.0, 0.5), "under_cover": (1.0, 10.0), "smoothing": (3.0,)}
 _WORTHWHILE = 0.0015  # Dice; a smaller gain on so few cases is chance
 
 
@@ -69,7 +69,7 @@ class _Trial:
 
     def scores(self, weights: Weights) -> tuple[float, float]:
         """Return the true Dice, and the agreement with the evidence, averaged over the labels."""
-        found = outline_labels(self.sighting.evidence, self.sighting.grid, self.shapes, weights)
+        found = outline_labels(self.sighting.weighed(weights), self.sighting.grid, self.shapes, weights)
         mask, truth = paint(found, self.truth.grid), self.truth.array
         values = [value for value in found if (truth == value).any()]
         dice = [

@@ -12,7 +12,6 @@ from shapeprior.appearance import augmentation
 from shapeprior.appearance.clutter import clutter
 from shapeprior.appearance.network import network_inputs
 from shapeprior.appearance.views import View, jittered
-from shapeprior.deform.simulation import random_field
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.sampling import resample
 from shapeprior.model.lessons import Lesson
@@ -20,17 +19,22 @@ from shapeprior.model.lessons import Lesson
 _WAITING = 24
 _JITTER, _BEND, _RELIGHT = 0.1, 0.11, 0.15
 # How often a drill is a whole scene, shows no object, or is covered, pasted or repainted.
-_SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.55, 0.5, 0.6
+_SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.42, 0.5, 0.6
+_NEIGHBOURS, _MISPLACED = 0.25, 0.2  # and has a cover behind it, or a frame that is far off
 
 
 @dataclass(frozen=True, eq=False)
 class Drill:
-    """A `view` of the lesson `number`, from the index `start` of a `frame` or of a whole scene."""
+    """A `view` of the lesson `number`, from the index `start` of a `frame` or of a whole scene.
+
+    It was read at its own samples displaced by `bend` (*shape, d).
+    """
 
     number: int
     view: View
     frame: tuple[int, ...] | None
     start: Array
+    bend: Array
 
     def arrays(self) -> tuple[Array, Array]:
         """Return the inputs and targets of one sample, as `Trainer.step` takes them."""
@@ -78,21 +82,26 @@ class Drills:
         lesson, lender = self._lessons[number], self._lessons[other]
         whole = self._is_flat and rng.random() < _SCENES
         source, grid = (lesson.scene, lesson.scene.grid) if whole else (lesson.detail, lesson.frame)
-        grid = jittered(grid, _JITTER * (1.6 if whole else 1 if self._is_flat else 0.7), rng)
+        is_far_off = self._is_flat and (whole or rng.random() < _MISPLACED)
+        grid = jittered(grid, _JITTER * (2.2 if is_far_off else 1 if self._is_flat else 0.7), rng)
         if self._is_flat and not whole and rng.random() < _EMPTY:
             grid = _elsewhere(grid, source.grid, rng)
         for axis in self._mirrors:
             if rng.random() < 0.5:
                 grid = _mirrored(grid, axis)
         patch, start = cut(grid, self._patch or grid.shape, self._landmarks[number], rng)
-        view = source.on(patch, _bend(patch, rng))
+        bend = augmentation.random_bend(patch, _BEND * rng.random(), rng)
+        view = source.on(patch, bend)
         # A backbone knows what things look like, and would be misled by too much make-believe.
         if self._is_photo and (self._patch or rng.random() < 0.4):
             view = self._restaged(view, number, self._backdrops[other][whole], third, rng)
+        lent = lender.scene if whole else lender.detail
+        if self._is_photo and rng.random() < _NEIGHBOURS:
+            view = view.with_neighbour(lent, rng)
         if rng.random() < _COVERED:
-            view = view.with_cover(lender.scene if whole else lender.detail, rng)
+            view = view.with_cover(lent, rng)
         view = augmentation.redeveloped(view.relit(_RELIGHT, rng), rng)
-        return Drill(number, view, None if whole else grid.shape, start)
+        return Drill(number, view, None if whole else grid.shape, start, bend)
 
     def _restaged(self, view: View, own: int, backdrop: Array, other: int, rng: Generator) -> View:
         """Give a photo another example's colours or `backdrop`, so that colour alone misleads."""
@@ -129,15 +138,6 @@ def cut(
         start = rng.uniform(-0.15, 1.15, grid.ndim) * spare
     start = np.round(np.clip(start, np.minimum(spare, 0), np.maximum(spare, 0)))
     return Grid(shape, grid.affine @ homogeneous(np.eye(grid.ndim), start)), start
-
-
-def _bend(grid: Grid, rng: Generator) -> Array:
-    """Return a random smooth displacement (*shape, d) in samples, within any thick slices."""
-    plain = Grid.regular(grid.shape)
-    coarse = plain.resized((12,) * grid.ndim)
-    field = random_field(coarse.shape, rng, _BEND * rng.random(), splines=4, pinned=False)
-    steps = coarse.spacing * (grid.spacing < 2 * grid.spacing.min())
-    return resample(np.moveaxis(field, 0, -1) * steps, coarse, plain)
 
 
 def _landmarks(view: View, rng: Generator) -> Array:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapeprior.appearance.evidence import Evidence, soft_dice
+from shapeprior.appearance.fusion import Fusion
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.network import Network, network_inputs
+from shapeprior.appearance.palette import sharpened
 from shapeprior.appearance.probe import Probe
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -16,7 +18,7 @@ from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import in_view, resample_labels
 from shapeprior.model.finder import Finder
 from shapeprior.model.framing import Frame, Scene
-from shapeprior.model.outlining import main_pieces
+from shapeprior.model.outlining import Weights, main_pieces
 from shapeprior.model.reader import Reader
 from shapeprior.search.templates import PoseRange
 
@@ -30,14 +32,27 @@ _FAINTEST, _RIVALS = 0.5, 0.7
 class Sighting:
     """The `evidence` on `grid`, the object's frame placed near `pose`.
 
-    `inside` is where the evidence puts the object, and `score`, from 0 to 1, how firmly.
+    `values` is the normalised image there, `visible` its extent, and `votes` the labels of fused
+    examples, if they are not part of the evidence. `inside` is where the evidence puts the object, and
+    `score`, from 0 to 1, how firmly.
     """
 
     pose: Pose
     grid: Grid
+    values: Array
+    visible: Array
     evidence: Evidence
+    votes: Array | None
     inside: Array
     score: float
+
+    def weighed(self, weights: Weights) -> Evidence:
+        """Return the evidence joined with the votes, and sharpened by the image's own colours."""
+        evidence = self.evidence
+        if self.votes is not None:
+            labels = evidence.labels + np.float32(weights.votes) * (self.votes - evidence.labels)
+            evidence = Evidence(labels, evidence.covered)
+        return sharpened(evidence, self.values, self.visible, weights.palette)
 
     def box_in(self, image: Grid) -> tuple[slice, ...]:
         """Return the slices of an array on `image` that hold the object."""
@@ -60,8 +75,8 @@ class Sighting:
 class Looks:
     """What the examples' images, of `channels` channels, say about the object.
 
-    The evidence comes from the `networks`, which a backbone's `probe` may advise, or without
-    them from the `reader`.
+    The evidence comes from the `networks`, which a backbone's `probe` or the `fusion` of examples
+    may advise, or without them from the `reader`.
     """
 
     channels: int
@@ -71,6 +86,7 @@ class Looks:
     reader: Reader | None = None
     networks: tuple[Network, ...] = ()
     probe: Probe | None = None
+    fusion: Fusion | None = None
 
     def sight(self, image: Image, pieces: int) -> Sighting:
         """Return the best sighting of an object that has up to `pieces` separate parts."""
@@ -86,7 +102,7 @@ class Looks:
         chance = None
         if self.networks and image.grid.ndim == 2:
             grid = self.scene.grid(image.grid)
-            inputs = network_inputs(self._values(image, grid), np.ones(grid.shape), None)
+            inputs = network_inputs(self._advised(image.on(grid)), np.ones(grid.shape), None)
             chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
         matches = self.finder.find(image, self.scene, count + 2, allowed, chance)
         best = matches[0].score
@@ -106,30 +122,34 @@ class Looks:
         """Weigh the evidence at `pose`, and move the frame until it is centred on the object."""
         for moves_left in range(_MOST_MOVES, -1, -1):
             grid = self.frame.place(pose, image.grid)
-            values, visible = self._values(image, grid), in_view(image.grid, grid)
-            opinions = [self._first_opinion(values, visible, grid).within(visible)]
-            inside = main_pieces(opinions[0].anything > 0.5, pieces)
+            values, visible = image.on(grid), in_view(image.grid, grid)
+            if self.reader is None:
+                inputs = network_inputs(self._advised(values), visible, grid.shape)
+                evidence = self.networks[0].predict(inputs).within(visible)
+            else:
+                evidence = self.reader.read(values, grid).within(visible)
+            inside = main_pieces(evidence.anything > 0.5, pieces)
             better = self._better_pose(pose, inside, grid) if moves_left else None
             if better is None:
                 break
             pose = better
-        if len(self.networks) > 1:
-            inputs = network_inputs(values, visible, grid.shape)
-            opinions += [network.predict(inputs).within(visible) for network in self.networks[1:]]
-        evidence = Evidence.mean(opinions)
-        inside = main_pieces(evidence.anything > 0.5, pieces)
+        votes = None
+        if self.fusion is not None:
+            fused = self.fusion.fuse(values, evidence.distrust(grid))
+            inputs = network_inputs(np.concatenate([values, fused.advice], -1), visible, grid.shape)
+            votes = fused.labels * visible[..., None]
+        if others := [network.predict(inputs).within(visible) for network in self.networks[1:]]:
+            evidence = Evidence.mean([evidence, *others])
+            inside = main_pieces(evidence.anything > 0.5, pieces)
         if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
-        return Sighting(pose, grid, evidence, inside, soft_dice(evidence.anything, inside))
+        score = soft_dice(evidence.anything, inside)
+        return Sighting(pose, grid, values, visible, evidence, votes, inside, score)
 
-    def _values(self, image: Normalised, grid: Grid) -> Array:
-        values = image.on(grid)
+    def _advised(self, values: Array) -> Array:
+        if self.fusion is not None:
+            return np.concatenate([values, self.fusion.fuse(values, vote=False).advice], axis=-1)
         return values if self.probe is None else self.probe.with_hints(values)
-
-    def _first_opinion(self, values: Array, visible: Array, grid: Grid) -> Evidence:
-        if self.reader is not None:
-            return self.reader.read(values, grid)
-        return self.networks[0].predict(network_inputs(values, visible, grid.shape))
 
     def _better_pose(self, pose: Pose, inside: Array, grid: Grid) -> Pose | None:
         if not inside.any():

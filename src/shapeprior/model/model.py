@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shapeprior.files.listing import PathLike
 from shapeprior.files.reading import Source, as_image
+from shapeprior.grid.display import Displayed
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.image import Image
 from shapeprior.model.calibration import Calibration
+from shapeprior.model.correcting import correct_result
 from shapeprior.model.looks import Looks, Sighting
 from shapeprior.model.manifold_method import ImageTerm, Start, segment_with_shapes
 from shapeprior.model.outlining import Watcher, outline_labels, paint
@@ -32,7 +35,7 @@ _ODD_SHAPE = 3.0  # novelty
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Displayed):
     """Made by `learn` or `load_model`. One model can serve several threads at once."""
 
     example_count: int
@@ -143,11 +146,12 @@ class Model:
         weights = self.calibration.weights.with_prior(prior_weight)
         found = []
         for seen in self._sightings(picture, instances, scales, angles):
+            evidence = seen.weighed(weights)
             labels = outline_labels(
-                seen.evidence, seen.grid, self.shapes, weights, picture.unit, callback
+                evidence, seen.grid, self.shapes, weights, picture.unit, callback
             )
             labels = {value: self._judged(label) for value, label in labels.items()}
-            found.append(Instance(labels, seen.evidence, seen.grid))
+            found.append(Instance(labels, evidence, seen.grid))
         if not found:
             found.append(Instance({value: LabelResult(NOT_FOUND, 0.0) for value in self.labels}))
         mask = paint(found[0].labels, picture.grid)
@@ -174,6 +178,31 @@ class Model:
             Location(seen.pose, seen.score, seen.box_in(picture.grid))
             for seen in self._sightings(picture, instances, scales, angles)
         ]
+
+    def correct(
+        self,
+        result: Result,
+        inside: ArrayLike | None = None,
+        outside: ArrayLike | None = None,
+        *,
+        callback: Watcher | None = None,
+    ) -> Result:
+        """Settle the outline around strokes, and return a new result; `result` stays as it is.
+
+        A stroke mends the wrong region that it touches. Pass the new result back with further
+        strokes, and the earlier ones still hold.
+
+        Parameters
+        ----------
+        inside
+            An array of the mask's shape, not 0 where the object is. For a model of several
+            labels, it holds their values.
+        outside
+            Likewise, not 0 where there is only background.
+        callback
+            As in `segment`.
+        """
+        return correct_result(self, result, inside, outside, callback)
 
     def repair(self, mask: Source, image: Source | None = None) -> Repair:
         """Remove a mask's leaks and islands, and fill its bites; an `image` guides the mending."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,15 +30,18 @@ class Weights:
     """The terms' strengths, in log odds.
 
     `in_view` and `under_cover` are the prior's. `smoothing` is that of the curvature of a ball
-    with a radius of one sample.
+    with a radius of one sample. `palette` multiplies the log odds from the image's own colours,
+    and `votes` is the share that fused examples have beside the networks.
     """
 
     in_view: float = 0.2
     under_cover: float = 4.0
     smoothing: float = 0.3
+    palette: float = 1.3
+    votes: float = 0.35
 
     def with_prior(self, factor: float) -> Weights:
-        return Weights(self.in_view * factor, self.under_cover * factor, self.smoothing)
+        return replace(self, in_view=self.in_view * factor, under_cover=self.under_cover * factor)
 
 
 def outline_labels(

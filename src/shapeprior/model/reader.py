@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from shapeprior.appearance.augmentation import swollen
 from shapeprior.appearance.evidence import Evidence
 from shapeprior.appearance.features import brightness
 from shapeprior.appearance.fusion import Fused, Fusion
 from shapeprior.appearance.pixels import PixelClassifier, training_pixels
 from shapeprior.appearance.views import View, jittered
-from shapeprior.deform.fields import compose
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import ordered_map
@@ -65,7 +65,7 @@ class Glance:
             rng, n = np.random.default_rng(number), number % len(lessons)
             view = _as_found(details[n], lessons[n].frame.resized(shape), rng)
             if frame.ndim == 3 and rng.random() < 0.4:
-                view = _swollen(view, rng)
+                view = swollen(view, rng)
             if rng.random() < 0.8:
                 view = view.with_cover(details[rng.integers(len(details))], rng)
             return training_pixels(view, occupancy, count, rng, background=0.3)
@@ -106,7 +106,7 @@ class Reader:
             if rng.random() < 0.5:
                 view = view.with_cover(lessons[int(rng.integers(len(lessons)))].detail, rng)
             first = glance.read(view.values, view.grid)
-            fused = fusion.fuse(view.values, _hidden(first, view.grid), leave_out=[n])
+            fused = fusion.fuse(view.values, first.distrust(view.grid), leave_out=[n])
             hints = _hints(first, fused, view.grid)
             view = replace(view, values=fused.values)
             return training_pixels(view, fused.labels, count, rng, 0.3, hints)
@@ -119,7 +119,7 @@ class Reader:
         first = self.glance.read(values, grid)
         if self.fusion is None or self.corrector is None:
             return first
-        fused = self.fusion.fuse(values, _hidden(first, grid))
+        fused = self.fusion.fuse(values, first.distrust(grid))
         hints = _hints(first, fused, grid)
         corrected = self.corrector.predict(fused.values, grid.spacing, fused.labels, hints)
         # The two err in different places, so their mean is better than either.
@@ -151,18 +151,6 @@ def _as_found(detail: View, frame: Grid, rng: Generator) -> View:
     return detail.on(jittered(frame, 0.05, rng)).relit(0.1, rng)
 
 
-def _swollen(view: View, rng: Generator) -> View:
-    """Thicken the object, so that one far plumper than any example is not taken for a cover."""
-    steps = view.grid.spacing.min() / view.grid.spacing
-    width = view.size / view.grid.spacing.min() * rng.uniform(0.2, 0.5)
-    hill = np.sqrt(gaussian(view.anything, width * steps) + 1e-3)
-    uphill = np.array([np.gradient(hill, axis=a) * step**2 for a, step in enumerate(steps)])
-    field = uphill * (rng.uniform(0.1, 0.5) * width / (np.abs(uphill).max() + 1e-9))
-    for _ in range(2):
-        field = compose(field, field)
-    return view.on(view.grid, np.moveaxis(field, 0, -1))
-
-
 def _helpful_fusion(lessons: Sequence[Lesson], glance: Glance, jobs: int | None) -> Fusion | None:
     """Return the fusion of the examples, unless pixels alone label held-out examples better."""
     if len(lessons) < _FEWEST_EXAMPLES:
@@ -190,11 +178,6 @@ def _dice(chances: Array, view: View) -> float:
     found, truth = ((a > 0.5).reshape(view.grid.size, -1) for a in (chances, view.labels))
     both, either = (found & truth).sum(axis=0), found.sum(axis=0) + truth.sum(axis=0)
     return float(np.mean((2 * both + 1e-9) / (either + 1e-9)))
-
-
-def _hidden(first: Evidence, grid: Grid) -> Array:
-    """Return where not to trust the image: under a likely cover, and just around it."""
-    return np.clip(3 * gaussian(first.covered, grid.spacing.min() / grid.spacing) - 0.6, 0, 1)
 
 
 def _hints(first: Evidence, fused: Fused, grid: Grid) -> list[Array]:

@@ -1,0 +1,49 @@
+"""Sharpening evidence with the colours of the very image that it describes.
+
+Examples teach what such objects look like in general. Once most of one object is found, its own
+colours and those of its own background tell far more about the pixels still in doubt.
+"""
+
+import numpy as np
+
+from shapeprior.appearance.evidence import Evidence
+from shapeprior.grid.filters import gaussian
+from shapeprior.grid.geometry import Array
+
+_ROUNDS = 3
+_BIN = 0.3  # in spreads of the normalised image
+_STRONGEST = 6.0  # log odds
+_OPPONENTS = np.float32([[1 / 3, 1.5, 2 / 3], [1 / 3, -1.5, 2 / 3], [1 / 3, 0, -4 / 3]])
+
+
+def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float) -> Evidence:
+    """Weigh each label's odds by how much of each colour in `values` it takes, to `strength`.
+
+    `values` (*shape, channels) is normalised. What is covered, or beyond the boolean map
+    `visible`, neither counts nor changes.
+    """
+    trust = visible * (1 - evidence.covered)
+    if strength == 0 or not trust.any():
+        return evidence
+    bins, sides = _binned(values)
+    chances = np.array([1 - evidence.anything, *np.moveaxis(evidence.labels, -1, 0)])
+    logs = np.log(np.maximum(chances, 0) + 1e-3)
+    for _ in range(_ROUNDS):
+        counts = [np.bincount(bins.ravel(), (c * trust).ravel(), np.prod(sides)) for c in chances]
+        smooth = gaussian(np.reshape(counts, (-1, *sides)), [0] + [0.6] * len(sides))
+        table = np.log(smooth.reshape(len(chances), -1) + 0.3)
+        table = np.clip(table - table[0], -_STRONGEST, _STRONGEST)
+        summed = logs + np.float32(strength) * trust * table.take(bins, axis=1)
+        chances = np.exp(gaussian(summed, [0] + [0.6 * (trust.ndim == 2)] * trust.ndim))
+        chances /= chances.sum(axis=0)
+    labels = np.ascontiguousarray(np.moveaxis(chances[1:], 0, -1))
+    return Evidence(labels, evidence.covered).within(visible)
+
+
+def _binned(values: Array) -> tuple[Array, tuple[int, ...]]:
+    """Return each pixel's flat index in a histogram of up to three channels, and its shape."""
+    is_colour = values.ndim == 3 and values.shape[-1] == 3
+    tones = np.moveaxis(values @ _OPPONENTS if is_colour else values[..., :3], -1, 0)
+    indices = [np.rint((tone - tone.min()) / _BIN).astype(np.intp) for tone in tones]
+    sides = tuple(int(index.max()) + 1 for index in indices)
+    return np.ravel_multi_index(indices, sides), sides
