@@ -13,14 +13,16 @@ from shapeprior.grid.geometry import Array
 _ROUNDS = 3
 _BIN = 0.3  # in spreads of the normalised image
 _STRONGEST = 6.0  # log odds
+_BALANCE = 0.4  # 1 would ignore how much of the frame each label takes
 _OPPONENTS = np.float32([[1 / 3, 1.5, 2 / 3], [1 / 3, -1.5, 2 / 3], [1 / 3, 0, -4 / 3]])
 
 
 def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float) -> Evidence:
     """Weigh each label's odds by how much of each colour in `values` it takes, to `strength`.
 
-    `values` (*shape, channels) is normalised. What is covered, or beyond the boolean map
-    `visible`, neither counts nor changes.
+    The odds count only as far as colour alone explains the evidence in this picture.
+    `values` (rows, columns, channels) is normalised. What is covered, or beyond the boolean
+    map `visible`, neither counts nor changes.
     """
     trust = visible * (1 - evidence.covered)
     if strength == 0 or not trust.any():
@@ -28,21 +30,34 @@ def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float
     bins, sides = _binned(values)
     chances = np.array([1 - evidence.anything, *np.moveaxis(evidence.labels, -1, 0)])
     logs = np.log(np.maximum(chances, 0) + 1e-3)
-    for _ in range(_ROUNDS):
+    for number in range(_ROUNDS):
         counts = [np.bincount(bins.ravel(), (c * trust).ravel(), np.prod(sides)) for c in chances]
         smooth = gaussian(np.reshape(counts, (-1, *sides)), [0] + [0.6] * len(sides))
-        table = np.log(smooth.reshape(len(chances), -1) + 0.3)
+        smooth = smooth.reshape(len(chances), -1)
+        if number == 0:
+            weight = trust * np.float32(strength * _explained(smooth))
+        table = np.log(smooth + 0.3) - _BALANCE * np.log(smooth.sum(axis=1, keepdims=True) + 1)
         table = np.clip(table - table[0], -_STRONGEST, _STRONGEST)
-        summed = logs + np.float32(strength) * trust * table.take(bins, axis=1)
-        chances = np.exp(gaussian(summed, [0] + [0.6 * (trust.ndim == 2)] * trust.ndim))
+        summed = logs + weight * table.take(bins, axis=1)
+        chances = np.exp(gaussian(summed, [0, 0.6, 0.6]))
         chances /= chances.sum(axis=0)
     labels = np.ascontiguousarray(np.moveaxis(chances[1:], 0, -1))
     return Evidence(labels, evidence.covered).within(visible)
 
 
+def _explained(counts: Array) -> float:
+    """Return the share of the Gini impurity that the bins explain, given counts of (labels, bins)."""
+
+    def impurity(counts: Array) -> float:
+        totals = counts.sum(axis=0)
+        return float(np.sum(totals - np.square(counts).sum(axis=0) / (totals + 1e-6)))
+
+    return float(np.clip(1 - impurity(counts) / (impurity(counts.sum(axis=1)) + 1e-6), 0, 1))
+
+
 def _binned(values: Array) -> tuple[Array, tuple[int, ...]]:
     """Return each pixel's flat index in a histogram of up to three channels, and its shape."""
-    is_colour = values.ndim == 3 and values.shape[-1] == 3
+    is_colour = values.shape[-1] == 3
     tones = np.moveaxis(values @ _OPPONENTS if is_colour else values[..., :3], -1, 0)
     indices = [np.rint((tone - tone.min()) / _BIN).astype(np.intp) for tone in tones]
     sides = tuple(int(index.max()) + 1 for index in indices)

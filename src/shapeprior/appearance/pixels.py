@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -35,19 +34,21 @@ class PixelClassifier:
         cls, samples: Iterable[tuple[Array, Array]], label_count: int, epochs: int
     ) -> PixelClassifier:
         """Learn from the pairs that `training_pixels` returns."""
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
         features, classes = (np.concatenate(part) for part in zip(*samples, strict=True))
         centre, spread = features.mean(axis=0), features.std(axis=0) + 0.05
         features = (features - centre) / spread
-        perceptron = MLPClassifier((48, 24), alpha=0.02, random_state=0, warm_start=True)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            for rate, batch, passes in ((6e-3, 512, epochs), (1e-3, 1024, 1 + epochs // 4)):
-                perceptron.set_params(
-                    learning_rate_init=rate, batch_size=min(batch, len(classes)), max_iter=passes
-                )
-                perceptron.fit(features, classes)
+        # No pass can meet this tolerance, so patience counts the passes. A limit on them would
+        # warn, and warnings cannot be silenced safely in threads.
+        perceptron = MLPClassifier((48, 24), alpha=0.02, tol=1e9, random_state=0, warm_start=True)
+        for rate, batch, passes in ((6e-3, 512, epochs), (1e-3, 1024, epochs + 1 + epochs // 4)):
+            perceptron.set_params(
+                learning_rate_init=rate,
+                batch_size=min(batch, len(classes)),
+                n_iter_no_change=passes - 2,
+            )
+            perceptron.fit(features, classes)
         weights, biases = list(perceptron.coefs_), list(perceptron.intercepts_)
         biases[0] = biases[0] - (centre / spread) @ weights[0]
         weights[0] = weights[0] / spread[:, None]

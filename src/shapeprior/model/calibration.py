@@ -20,7 +20,10 @@ from shapeprior.model.outlining import Weights, outline_labels, paint
 from shapeprior.model.shapes import LabelShape
 
 _MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
-_CHOICES = {"palette": (0.0, 0.5), "under_cover": (1.0, 10.0), "smoothing": (3.0,)}
+_CHOICES = {
+    2: {"palette": (0.0,), "under_cover": (1.0, 10.0), "smoothing": (3.0,)},
+    3: {"votes": (0.1, 0.6), "under_cover": (1.0,)},
+}
 _WORTHWHILE = 0.0015  # Dice; a smaller gain on so few cases is chance
 
 
@@ -111,7 +114,8 @@ def calibrate(
     progress: Progress,
 ) -> Calibration:
     """Segment the held-out examples as they are, partly covered, and with the object removed."""
-    most = _MOST_HELD_OUT[examples[0].mask.ndim]
+    ndim = examples[0].mask.ndim
+    most, choices = _MOST_HELD_OUT[ndim], _CHOICES[ndim]
     cases = [(fold, int(n)) for fold in folds for n in fold.held_out[:most]]
     if not cases:
         return Calibration()
@@ -132,7 +136,7 @@ def calibrate(
             absent.score,
         )
 
-    stage, total = "Calibrating", 2 + sum(map(len, _CHOICES.values()))
+    stage, total = "Calibrating", 2 + sum(map(len, choices.values()))
     progress(stage, 0, total)
     clean, damaged, absent = zip(*ordered_map(examine, cases, jobs), strict=True)
     trials, tried = clean + damaged, []
@@ -144,7 +148,7 @@ def calibrate(
 
     weights = Weights()
     best = scores(weights)
-    for name, values in _CHOICES.items():
+    for name, values in choices.items():
         for value in values:
             other = replace(weights, **{name: value})
             result = scores(other)

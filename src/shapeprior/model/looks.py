@@ -47,11 +47,13 @@ class Sighting:
     score: float
 
     def weighed(self, weights: Weights) -> Evidence:
-        """Return the evidence joined with the votes, and sharpened by the image's own colours."""
+        """Return the evidence joined with the votes, or sharpened by a picture's own colours."""
         evidence = self.evidence
         if self.votes is not None:
             labels = evidence.labels + np.float32(weights.votes) * (self.votes - evidence.labels)
             evidence = Evidence(labels, evidence.covered)
+        if self.grid.ndim == 3:  # tissues of one brightness lie all over a scan
+            return evidence
         return sharpened(evidence, self.values, self.visible, weights.palette)
 
     def box_in(self, image: Grid) -> tuple[slice, ...]:

@@ -37,7 +37,7 @@ class Weights:
     in_view: float = 0.2
     under_cover: float = 4.0
     smoothing: float = 0.3
-    palette: float = 1.3
+    palette: float = 2.5
     votes: float = 0.35
 
     def with_prior(self, factor: float) -> Weights:
