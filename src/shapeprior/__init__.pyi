@@ -13,7 +13,9 @@ from .cohort.locating import locate_files as locate_files
 from .cohort.options import RunOptions as RunOptions
 from .cohort.registering import register_files as register_files
 from .cohort.repairing import repair_files as repair_files
+from .cohort.reviewing import Review as Review
 from .cohort.segmenting import segment_files as segment_files
+from .cohort.suggesting import suggest_files as suggest_files
 from .deform.registration import Registration as Registration
 from .deform.registration import register as register
 from .deform.simulation import simulate as simulate
