@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from shapeprior.appearance import training
-from shapeprior.appearance.network import Level, network_inputs, plan_levels
-from shapeprior.appearance.unet import _unfold, total_stride
+from shapeprior.appearance import inference, training, unet
+from shapeprior.appearance.convolution import convolve
+from shapeprior.appearance.network import network_inputs, plan_levels
+from shapeprior.appearance.wiring import total_stride
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Grid
 
@@ -23,8 +24,40 @@ def test_a_thick_axis_is_halved_only_once_the_others_catch_up():
 
 def test_unfolding_is_a_pixel_shuffle():
     blocks = torch.randn(2, 12, 5, 7)
-    unfolded = _unfold(blocks, Level(1, (2, 2), (3, 3)))
+    unfolded = unet._WIRING.unfold(blocks, (2, 2))
     assert torch.equal(unfolded, torch.nn.functional.pixel_shuffle(blocks, 2))
+
+
+@pytest.mark.parametrize("outputs", [5, 24, 40, 48])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride"),
+    [((7, 5), (3, 3), (1, 1)), ((8, 6, 5), (4, 4, 3), (2, 2, 1)), ((2, 2), (2, 2), (2, 2))],
+)
+def test_the_convolution_agrees_with_pytorch(shape, kernel, stride, outputs):
+    values, weight, bias = (
+        np.random.default_rng(0).standard_normal(size, np.float32)
+        for size in ((*shape, 3), (outputs, *kernel, 3), outputs)
+    )
+    tensors = unet.channels_first(values[None]), unet.channels_first(weight), torch.tensor(bias)
+    expected = unet.convolve(*tensors, stride)[0].movedim(0, -1)
+    np.testing.assert_allclose(convolve(values, weight, bias, stride), expected, atol=1e-4)
+
+
+def test_filters_of_the_wrong_size_are_refused_before_they_are_read():
+    with pytest.raises(ValueError):
+        convolve(np.zeros((4, 4, 5)), np.zeros((16, 3, 3, 2)), np.zeros(16), (1, 1))
+
+
+@pytest.mark.parametrize(("spacing", "shape"), [((1, 1), (32, 64)), ((1, 1, 5), (16, 8, 6))])
+def test_a_network_gives_the_logits_that_it_gave_in_training(spacing, shape, monkeypatch):
+    rng = np.random.default_rng(0)
+    trainer = training.Trainer(plan_levels(Grid.regular(shape, spacing)), 2, rng)
+    inputs = rng.standard_normal((2, *shape, 3), np.float32)
+    trainer.step(inputs, rng.random((2, 4, *shape), np.float32) / 2, 1)
+    normalise = torch.nn.functional.batch_norm
+    monkeypatch.setattr(torch.nn.functional, "batch_norm", lambda *a: normalise(*a[:5]))
+    expected = trainer._forward(unet.channels_first(inputs).to(trainer._device))[0].detach().cpu()
+    np.testing.assert_allclose(inference.logits(trainer.network(), inputs[0]), expected, atol=1e-4)
 
 
 def test_a_patch_knows_its_place_in_the_frame():

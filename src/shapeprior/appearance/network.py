@@ -1,4 +1,4 @@
-"""A trained U-Net as plain arrays. PyTorch is imported only when it runs."""
+"""A trained U-Net as plain arrays. PyTorch is needed only to train it."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Network:
 
     def predict(self, inputs: Array) -> Evidence:
         """Return the evidence for `inputs` (*shape, channels)."""
-        from shapeprior.appearance.unet import predict
+        from shapeprior.appearance.inference import predict
 
         chances = predict(self, inputs)
         return Evidence(np.ascontiguousarray(np.moveaxis(chances[1:-1], 0, -1)), chances[-1])
