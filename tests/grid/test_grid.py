@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from shapeprior import Image, InputError
 from shapeprior.grid.filters import block_mean, gaussian
@@ -40,6 +41,14 @@ def test_gaussian_agrees_with_scipy(shape):
     np.testing.assert_allclose(gaussian(values, sigmas), expected, atol=1e-5)
 
 
+def test_sampling_keeps_channels_apart_and_survives_places_that_are_no_numbers():
+    values = noise((1, 6, 3))
+    places = np.array([[0, 5], [0.4, 1.5], [np.nan, 2], [0, np.inf], [-np.inf, 1e30]])
+    expected = [values[0, 5], values[0, 1:3].mean(axis=0), *[[7, 7, 7]] * 3]
+    np.testing.assert_allclose(sample(values, places, fill=7), expected, atol=1e-6)
+    np.testing.assert_allclose(sample(values, places)[2:], values[0, [2, 5, 5]], atol=1e-6)
+
+
 def test_block_mean_counts_a_partial_block():
     np.testing.assert_allclose(block_mean(np.arange(5.0), (2,)), [0.5, 2.5, 4])
 
@@ -61,6 +70,17 @@ def test_poses_compose_like_their_matrices(ndim):
     np.testing.assert_allclose((pose @ pose).matrix, pose.matrix @ pose.matrix)
     np.testing.assert_allclose(pose.inverse().matrix, np.linalg.inv(pose.matrix))
     np.testing.assert_allclose(Pose.from_matrix(pose.matrix).angles, pose.angles)
+
+
+@pytest.mark.parametrize("angle", [0, 1e-9, 0.3, 2, np.pi - 1e-7])
+def test_rotation_vectors_agree_with_scipy(angle):
+    for axis in (*np.eye(3), *np.random.default_rng(0).normal(size=(6, 3))):
+        vector = angle * axis / np.linalg.norm(axis)
+        pose = Pose.at(np.zeros(3), 1, vector)
+        np.testing.assert_allclose(
+            pose.rotation, Rotation.from_rotvec(vector).as_matrix(), atol=1e-12
+        )
+        np.testing.assert_allclose(pose.angles, vector, atol=1e-12)
 
 
 def test_spacing_settles_what_is_a_channel():

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from shapeprior.grid.geometry import Array, homogeneous
 
@@ -18,9 +18,29 @@ def rotation_matrix(angles: ArrayLike) -> Array:
     """
     angles = np.atleast_1d(np.asarray(angles, float))
     if len(angles) == 3:
-        return Rotation.from_rotvec(angles).as_matrix()
+        return _about_axis(*angles.tolist())
     cos, sin = np.cos(angles[0]), np.sin(angles[0])
     return np.array([[cos, -sin], [sin, cos]])
+
+
+# SciPy's Rotation does both conversions, but loading it takes a tenth of a command's start-up.
+def _about_axis(x: float, y: float, z: float) -> Array:
+    """Apply Rodrigues' formula to a rotation vector."""
+    angle = math.hypot(x, y, z)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) / (angle or 1)
+    return np.eye(3) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross
+
+
+def _rotation_vector(rotation: Array) -> Array:
+    """Invert `_about_axis` through the unit quaternion q, which stays exact at half a turn."""
+    trace = np.trace(rotation)
+    twist = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    products = np.empty((4, 4))  # 4 q qᵀ, with the real part last
+    products[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
+    products[3] = products[:, 3] = *twist, 1 + trace
+    row = products[products.diagonal().argmax()]
+    sine = math.hypot(*row[:3])
+    return row[:3] * math.copysign(2 * math.atan2(sine, abs(row[3])) / (sine or 1), row[3])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +72,7 @@ class Pose:
     def angles(self) -> Array:
         """The rotation in radians: shape (1,) in 2D, and a rotation vector (3,) in 3D."""
         if len(self.position) == 3:
-            return Rotation.from_matrix(self.rotation).as_rotvec()
+            return _rotation_vector(self.rotation)
         return np.array([np.arctan2(self.rotation[1, 0], self.rotation[0, 0])])
 
     def inverse(self) -> Pose:

@@ -1,10 +1,17 @@
 """Reading an array between its samples, in 1, 2 and 3 dimensions."""
 
+from typing import Any
+
 import numpy as np
 
 from shapeprior.grid.filters import as_volume, block_mean
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.jit import inline, kernel
+
+# Samples are taken in runs: their cells are found with vector instructions, and then read.
+_RUN = 240
+_Z, _Y, _X = 0, _RUN, 2 * _RUN  # where each axis's row starts in a run's flat arrays
+_RAMP = np.arange(float(_RUN))
 
 
 def resample(values: Array, source: Grid, target: Grid, fill: float | None = None) -> Array:
@@ -68,60 +75,84 @@ def _index_map(source: Grid, target: Grid) -> Array:
 
 
 @inline
-def _cell(position: float, count: int) -> tuple[int, int, np.float32]:
-    clamped = min(max(position, 0.0), count - 1.0) if position == position else 0.0
-    low = int(clamped)
-    return low, min(low + 1, count - 1), np.float32(clamped - low)
+def _cell(position: float, count: int) -> tuple[float, float, bool]:
+    """Return the lower sample, the way from it to the next, and whether the place is in view."""
+    last, before = count - 1.0, max(count - 2.0, 0.0)
+    clamped = position if position > 0 else 0.0
+    clamped = clamped if clamped < last else last
+    low = np.floor(clamped if clamped < before else before)
+    return low, clamped - low, abs(position - clamped) <= 0.5
 
 
 @inline
-def _interpolate(
-    volume: Array, z: float, y: float, x: float, fill: float, out: Array, row: int
-) -> None:
+def _bilinear(flat: Array, at: Any, sy: Any, sx: Any, dy: Any, dx: Any) -> Any:
+    top, low = flat[at], flat[at + sy]
+    top += dx * (flat[at + sx] - top)
+    low += dx * (flat[at + sy + sx] - low)
+    return top + dy * (low - top)
+
+
+@kernel
+def _interpolate(volume: Array, places: Array, ways: Array, fill: float, out: Array) -> None:
+    """Fill `out` (n, channels) from a run of `places`; those and `ways` are overwritten."""
     depth, height, width, channels = volume.shape
-    if fill == fill and not (
-        -0.5 <= z <= depth - 0.5 and -0.5 <= y <= height - 0.5 and -0.5 <= x <= width - 0.5
-    ):
-        for c in range(channels):
-            out[row, c] = fill
-        return
-    z0, z1, dz = _cell(z, depth)
-    y0, y1, dy = _cell(y, height)
-    x0, x1, dx = _cell(x, width)
+    count, clamps = min(len(out), _RUN), fill != fill
+    for t in range(count):
+        z, ways[_Z + t], in_z = _cell(places[_Z + t], depth)
+        y, ways[_Y + t], in_y = _cell(places[_Y + t], height)
+        x, ways[_X + t], in_x = _cell(places[_X + t], width)
+        corner = ((z * height + y) * width + x) * channels
+        places[t] = corner if clamps | (in_z & in_y & in_x) else -1.0
+    # Unsigned steps spare every read a test for a sign.
+    sx = np.uint64(channels * (width > 1))
+    sy = np.uint64(channels * width * (height > 1))
+    sz = np.uint64(channels * width * height * (depth > 1))
+    whole = volume.reshape(-1)
     for c in range(channels):
-        top = volume[z0, y0, x0, c] + dx * (volume[z0, y0, x1, c] - volume[z0, y0, x0, c])
-        low = volume[z0, y1, x0, c] + dx * (volume[z0, y1, x1, c] - volume[z0, y1, x0, c])
-        value = top + dy * (low - top)
-        if dz > 0:
-            top = volume[z1, y0, x0, c] + dx * (volume[z1, y0, x1, c] - volume[z1, y0, x0, c])
-            low = volume[z1, y1, x0, c] + dx * (volume[z1, y1, x1, c] - volume[z1, y1, x0, c])
-            value += dz * (top + dy * (low - top) - value)
-        out[row, c] = value
+        flat = whole[c:]
+        for t in range(count):
+            if places[t] < 0:
+                out[t, c] = fill
+                continue
+            at, dy, dx = np.uint64(np.int64(places[t])), ways[_Y + t], ways[_X + t]
+            value = _bilinear(flat, at, sy, sx, dy, dx)
+            if sz:
+                value += ways[_Z + t] * (_bilinear(flat, at + sz, sy, sx, dy, dx) - value)
+            out[t, c] = value
 
 
 @kernel
 def _resample_linear(volume: Array, m: Array, fill: float, out: Array) -> None:
-    rows = out.reshape(-1, out.shape[3])
-    row = 0
-    for k in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            z = m[0, 0] * k + m[0, 1] * j + m[0, 3]
-            y = m[1, 0] * k + m[1, 1] * j + m[1, 3]
-            x = m[2, 0] * k + m[2, 1] * j + m[2, 3]
-            for i in range(out.shape[2]):
-                _interpolate(
-                    volume, z + m[0, 2] * i, y + m[1, 2] * i, x + m[2, 2] * i, fill, rows, row
-                )
-                row += 1
+    rows, width = out.reshape(-1, out.shape[3]), out.shape[2]
+    places, ways = np.empty(3 * _RUN), np.empty(3 * _RUN, np.float32)
+    k = j = i = 0
+    for start in range(0, len(rows), _RUN):
+        run, known = rows[start : start + _RUN], 0
+        while known < len(run):
+            count = min(len(run) - known, width - i)
+            for axis in range(3):
+                first = m[axis, 0] * k + m[axis, 1] * j + m[axis, 2] * i + m[axis, 3]
+                step, at = m[axis, 2], np.uint64(axis * _RUN + known)
+                for t in range(count):
+                    places[at + np.uint64(t)] = first + step * _RAMP[t]
+            known, i = known + count, i + count
+            if i == width:
+                k, j, i = (k, j + 1, 0) if j + 1 < out.shape[1] else (k + 1, 0, 0)
+        _interpolate(volume, places, ways, fill, run)
 
 
 @kernel
 def _sample_linear(volume: Array, indices: Array, fill: float, out: Array) -> None:
     ndim = indices.shape[1]
-    for row in range(len(indices)):
-        z = indices[row, 0] if ndim == 3 else 0.0
-        y = indices[row, ndim - 2] if ndim >= 2 else 0.0
-        _interpolate(volume, z, y, np.float64(indices[row, ndim - 1]), fill, out, row)
+    places, ways = np.empty(3 * _RUN), np.empty(3 * _RUN, np.float32)
+    for start in range(0, len(indices), _RUN):
+        run = indices[start : start + _RUN]
+        places[: (3 - ndim) * _RUN] = 0
+        for axis in range(ndim):
+            along = places[(3 - ndim + axis) * _RUN :]
+            for t in range(len(run)):
+                along[t] = run[t, axis]
+        _interpolate(volume, places, ways, fill, out[start : start + _RUN])
 
 
 @kernel
