@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """Yield a progress callback that draws a bar for each stage, on a terminal only."""
+    if not sys.stderr.isatty():
+        from shapeprior.grid.parallel import no_progress
+
+        yield no_progress
+        return
     import rich.console
     import rich.progress
 
@@ -29,7 +35,6 @@ def progress_bars() -> Iterator[Progress]:
         rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
         console=rich.console.Console(stderr=True),
         transient=True,
-        disable=not sys.stderr.isatty(),
     )
     tasks: dict[str, rich.progress.TaskID] = {}
 
@@ -40,6 +45,20 @@ def progress_bars() -> Iterator[Progress]:
 
     with bars:
         yield report
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Progress bars replace `sys.stderr` while they run, to keep lines above themselves.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def show_notices() -> None:
+    """Print what the library logs, such as that it is compiling, on a terminal only."""
+    if sys.stderr.isatty():
+        logger = logging.getLogger("shapeprior")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(_Notices())
 
 
 def complain(message: str) -> None:

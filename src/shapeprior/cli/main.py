@@ -13,7 +13,7 @@ import typer
 
 from shapeprior import __version__
 from shapeprior.cli import commands
-from shapeprior.cli.console import complain
+from shapeprior.cli.console import complain, show_notices
 from shapeprior.grid.errors import InputError
 
 app = typer.Typer(
@@ -56,6 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         faulthandler.enable()  # a crash in compiled code says where it happened
         atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit by 0.2 s
+        gc.set_threshold(100_000)  # imports make many objects and little garbage
+        show_notices()
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, _interrupt)
     try:

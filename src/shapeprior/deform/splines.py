@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from shapeprior.grid.geometry import Array
 
@@ -89,6 +88,8 @@ def along(planes: Array, matrix: Matrix, axis: int) -> Array:
 def _matrix(weights: Array, columns: Array, count: int) -> Matrix:
     rows = np.repeat(np.arange(len(weights)), weights.shape[1])
     if min(len(weights), count) > _DENSE_SIDE:
+        from scipy.sparse import csr_array
+
         entries = weights.ravel().astype(np.float32), (rows, columns.ravel())
         return csr_array(entries, shape=(len(weights), count))
     dense = np.bincount(rows * count + columns.ravel(), weights.ravel(), len(weights) * count)

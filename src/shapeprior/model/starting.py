@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -113,6 +112,8 @@ def best_layout(shapes: Sequence[LabelShape], image: Image) -> tuple[Layout, flo
     valid = tuple(slice(2 * h, n) for h, n in zip(half, scene.shape, strict=True))
     centres = scene.points()[tuple(slice(h, -h) for h in half)]
     habit = np.exp(-_HABIT * np.square((centres - usual) / spread).sum(axis=-1))
+
+    from scipy import fft
 
     values = intensities(image, scene)
     layers = np.moveaxis(np.concatenate([values, np.square(values).sum(-1)[..., None]], -1), -1, 0)

@@ -1,0 +1,44 @@
+import logging
+import runpy
+import subprocess
+import sys
+
+import pytest
+from numba.core import event
+
+from shapeprior.cli.console import show_notices
+from shapeprior.grid import jit
+
+
+def test_segmenting_loads_no_library_that_it_does_not_use():
+    modules = "shapeprior.cohort.segmenting, shapeprior.appearance.inference"
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    slow = {"torch", "sklearn", "matplotlib", "scipy.spatial", "scipy.sparse", "scipy.fft"}
+    assert not slow & set(loaded)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_compiling_is_announced_once_and_only_on_a_terminal(
+    terminal, tmp_path, capsys, monkeypatch
+):
+    logger = logging.getLogger("shapeprior")
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setattr(jit._Announcer, "has_spoken", True)  # silences the process's own
+    source = tmp_path / "kernels.py"
+    source.write_text("def double(x):\n    return 2 * x\n")
+    function = runpy.run_path(str(source), run_name="shapeprior.grid")["double"]
+
+    def said_by_a_new_process():
+        announcer = jit._Announcer()
+        announcer.has_spoken = False
+        with event.install_listener("numba:compile", announcer):
+            double = jit.kernel(function)
+            assert (double(1), double(1.5)) == (2, 3)
+        return capsys.readouterr().err
+
+    show_notices()
+    first, second = said_by_a_new_process(), said_by_a_new_process()
+    logger.setLevel(logging.NOTSET)
+    assert (first.count("Compiling"), second) == (terminal, "")
