@@ -78,7 +78,7 @@ def test_a_saved_mask_is_measured_and_joins_the_examples(review, scans, tiny_stu
     mask = mask.copy()
     mask[:2, :2] = 255
     review.save(case, image, mask)
-    review.save(review.cases[0], *review.load(review.cases[0]))
+    review.save(review.cases[0], review.load(review.cases[0])[0], 0 * mask)
     assert [path.name for path in review.corrected.iterdir()] == [f"{case.name}.png"]
 
     model, train = review.folder.parent / "again", tiny_study / "train"

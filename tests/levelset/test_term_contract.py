@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from shapeprior.grid.geometry import Grid
 from shapeprior.grid.image import Image
@@ -12,6 +13,7 @@ from shapeprior.grid.pose import Pose
 from shapeprior.levelset.engine import StopReason, evolve_contour
 from shapeprior.levelset.fitting import ChanVese, LocalBinaryFitting, Threshold
 from shapeprior.levelset.prior import PriorPull
+from shapeprior.levelset.strokes import Strokes
 from shapeprior.levelset.template import PosedTemplate, Template
 from shapeprior.levelset.terms import Curvature, Edges, Region, Regulariser
 from shapeprior.shape.prior import ShapePrior
@@ -63,6 +65,7 @@ TERMS = {
     "lbf-colour": (lambda scene: LocalBinaryFitting(scene.colour, 5), True),
     "threshold": (lambda scene: Threshold(scene.grey, 5), True),
     "threshold-dark": (lambda scene: Threshold(-scene.grey, 5, bright=False), True),
+    "strokes": (lambda scene: Strokes(scene.truth, ~scene.truth), True),
     "template": (posed_template, False),
     "prior": (lambda scene: PriorPull(bricks(scene.grid.ndim).track(scene.grid), 1, 2), False),
 }
@@ -110,6 +113,16 @@ def test_the_whole_level_set_finds_the_ball_under_the_regulariser(scene, name):
     terms = [TERMS[name][0](scene), Regulariser(0.1)]
     result = evolve_contour(scene.start * 0.5 - 1, scene.grid, terms, max_steps=60)
     assert (result.mask & scene.truth).sum() / (result.mask | scene.truth).sum() > 0.8
+
+
+def test_strokes_open_a_hole_and_start_an_island_and_move_nothing_else(scene):
+    offsets = scene.grid.points() - scene.grid.centre
+    hole, island = (np.linalg.norm(offsets - at, axis=-1) < 3.5 for at in (0, 13))
+    result = evolve_contour(scene.start, scene.grid, [Strokes(island, hole)])
+    assert result.mask[island].mean() > 0.9
+    assert result.mask[hole].mean() < 0.1
+    apart = ~ndimage.binary_dilation(hole | island, iterations=2)
+    assert np.array_equal(result.mask[apart], scene.start[apart] < 0)
 
 
 def test_edges_ignore_the_intensity_scale(scene):

@@ -61,7 +61,7 @@ def suggest_files(
         raise InputError(f"{count} suggestions are not usable. Ask for 1 or more.")
     entries = options.list_cases(inputs)
     if model is not None and not isinstance(model, Model):
-        model, learned = load_model(model), _example_images(model)
+        learned, model = _example_images(model), load_model(model)
         entries = [entry for entry in entries if entry.path.resolve() not in learned]
         if not entries:
             raise InputError("The model has learned from all of these images. Give others.")

@@ -29,8 +29,8 @@ from shapeprior.shape.prior import ShapePrior
 
 _SAMPLES = {2: 70_000, 3: 300_000}
 _STEPS = 16
-_SMOOTHING = 1.5  # the curvature of a ball with a radius of one cell, in log odds
-_PULL = 3.0  # in log odds, of a prior whose examples hardly vary
+_SMOOTHING = 0.7  # the curvature of a ball with a radius of one cell, in log odds
+_PULL = 2.3  # in log odds, of a prior whose examples hardly vary
 _RIGID = 0.04  # the variation, in radii, at which the pull is halved
 _SUSPECT = -1.5  # log odds of a mistake above which the outline is no guide to the prior
 _CUT_OFF = 0.1  # share of the largest piece below which a severed one goes too

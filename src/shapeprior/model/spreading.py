@@ -5,8 +5,7 @@ crosses an edge, and ends early on ground that looks unlike the stroke's.
 """
 
 import numpy as np
-from scipy import sparse, special
-from scipy.sparse.linalg import cg
+from scipy import special
 
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
@@ -15,10 +14,10 @@ from shapeprior.shape.distance import signed_distance
 
 _EDGE = 2.0  # how sharply an edge of the usual strength stops the walk
 _FAINTEST_LINK = 0.003
-_LOSS = 30.0  # the rate at which walks end on unlike ground, for each squared radius
-# Log odds for each unit of: the walk's log odds, the colour's, the evidence's, and the logarithms
-# of the stroke's depth and the sample's in radii.
-_WALK, _COLOUR, _EVIDENCE, _STROKE_DEPTH, _DEPTH, _BIAS = 0.55, 0.4, 0.32, 1.05, 0.7, 1.0
+_LOSS = 15.0  # the rate at which walks end on unlike ground, for each squared radius
+# The weights of the clues in `mistake_odds`, in log odds, as fitted on simulated strokes.
+_WALK, _COLOUR, _EVIDENCE = 0.55, 0.5, 0.15
+_WIDTH, _DEPTH, _DISTANCE, _BIAS = 1.05, 0.7, 2.0, 1.0
 
 
 def mistake_odds(
@@ -49,8 +48,10 @@ def mistake_odds(
     steps, away = cell / spacing, signed_distance(stroke, spacing)
     # A stroke runs along the middle of a mistake, so its depth tells the mistake's width.
     width = float(np.clip(np.quantile(depth[stroke], 0.8), cell, radius / 2))
+    length = float(np.linalg.norm(np.ptp(np.argwhere(stroke), axis=0) * spacing))
     values = gaussian(values, 0.5 * steps)
-    around = ground & (away > 2 * width) & (away < 2 * width + radius / 2)
+    beyond = ground & (away > 2 * width)
+    around = beyond & (away < 2 * width + radius / 2)
     known = evidence[stroke & ~np.isnan(evidence)]
     favour = np.nan_to_num(evidence - (np.median(known) if len(known) else -STRONGEST))
     unlike = special.expit(-1 - favour - histogram_odds(values, stroke, around))
@@ -58,10 +59,11 @@ def mistake_odds(
     chance = _arrivals(stroke, free, ground, values, steps, _LOSS * (cell / radius) ** 2 * unlike)
     odds = (
         _WALK * special.logit(np.clip(chance, 0.005, 0.995))
-        + _COLOUR * gaussian(histogram_odds(values, stroke, ~stroke), steps)
+        + _COLOUR * gaussian(histogram_odds(values, stroke, beyond), steps)
         + _EVIDENCE * favour
-        + _STROKE_DEPTH * np.log(width / radius + 0.015)
+        + _WIDTH * np.log(width / radius + 0.015)
         - _DEPTH * np.log(np.clip(depth / radius, 0, 0.5) + 0.015)
+        - _DISTANCE * np.minimum(away / (length + 2 * width), 2)
         + _BIAS
     )
     odds = np.where(free, np.clip(odds, -STRONGEST, STRONGEST), -STRONGEST)
@@ -75,6 +77,9 @@ def _arrivals(
 
     The walk keeps to `ground`. It is lost beyond `free`, and within it at the rates `losses`.
     """
+    from scipy import sparse
+    from scipy.sparse.linalg import cg
+
     count = np.count_nonzero(free)
     numbers = np.full(free.shape, -1, np.int32)
     numbers[free] = np.arange(count)
