@@ -1,0 +1,1 @@
+"""The napari plugin: learn, segment, correct with strokes, and review a cohort."""
