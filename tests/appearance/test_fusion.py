@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from shapeprior.appearance import voting
 from shapeprior.appearance.fusion import Fusion
 from shapeprior.appearance.placing import Placer
 from shapeprior.appearance.views import View
@@ -96,8 +97,9 @@ def test_many_examples_form_groups_and_the_right_one_votes():
         assert error(fusion.fuse(new.values).labels, new) < 0.08
 
 
-@pytest.mark.parametrize("steps", [(1, 1), (1, 1, 1), (1, 0.2, 1)])
-def test_votes_match_a_plain_loop(steps):
+@pytest.mark.parametrize("steps", [(1, 1), (1, 1, 1), (1, 0.2, 1), (1, 1, 0.2), (0.2, 1)])
+def test_votes_match_a_plain_loop(steps, monkeypatch):
+    monkeypatch.setattr(voting, "_PART", 2 * voting._RUN)
     rng, shape, steps = np.random.default_rng(0), (9,) * len(steps), np.array(steps, float)
     values, shares = rng.random((4, 2, *shape), np.float32), rng.random((3, 2, *shape), np.float32)
     disputed = rng.random(shape) < 0.3
@@ -123,14 +125,15 @@ def lessons_of(views):
 
 def test_the_reader_fuses_where_pixels_alone_fail_and_survives_saving(tmp_path):
     *views, new = organs((48, 56), 7)
-    reader = Reader.learn(lessons_of(views), jobs=1)
-    found = reader.read(new.values, new.grid).labels
+    reader = Reader.learn(lessons_of(views), [1], jobs=1)
+    assert reader.without([1]).fusion.members == reader.fusion.members - {1}
+    found = reader.read(new.values, new.grid)[0].labels
     assert error(found, new) < 0.6 * error(reader.glance.read(new.values, new.grid).labels, new)
     write_state(reader, tmp_path / "reader")
-    again = read_state(Reader, tmp_path / "reader").read(new.values, new.grid).labels
+    again = read_state(Reader, tmp_path / "reader").read(new.values, new.grid)[0].labels
     np.testing.assert_allclose(again, found, atol=1e-5)
 
 
 def test_the_reader_does_without_fusion_where_pixels_suffice():
     views = [replace(view, values=3 * view.labels - 1) for view in organs((48, 56), 6)]
-    assert Reader.learn(lessons_of(views), jobs=1).fusion is None
+    assert Reader.learn(lessons_of(views), [1], jobs=1).fusion is None

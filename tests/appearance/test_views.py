@@ -44,7 +44,9 @@ def test_a_cover_is_marked_wherever_it_replaces_the_picture(shape, seed):
     assert np.isfinite(covered.values).all()
     assert covered.labels is view.labels
     if covered.covered.any():  # a shadow changes pixels without hiding them
-        np.testing.assert_array_equal(covered.values[covered.covered == 0], view.values[covered.covered == 0])
+        np.testing.assert_array_equal(
+            covered.values[covered.covered == 0], view.values[covered.covered == 0]
+        )
 
 
 @given(st.integers(0, 1000))
@@ -63,7 +65,9 @@ def test_a_displacement_moves_picture_and_labels_alike():
 
 
 def test_a_third_of_a_turn_swaps_the_colours():
-    np.testing.assert_allclose(retinted(np.eye(3), 2 * np.pi / 3, 1), np.roll(np.eye(3), 1, 0), atol=1e-6)
+    np.testing.assert_allclose(
+        retinted(np.eye(3), 2 * np.pi / 3, 1), np.roll(np.eye(3), 1, 0), atol=1e-6
+    )
 
 
 def test_painting_out_leaves_only_background():
@@ -81,4 +85,6 @@ def test_a_probe_reads_parts_of_a_cell_from_its_features():
     features = view.labels.reshape(12, 3, 12, 3).swapaxes(1, 2).reshape(12, 12, 9)
     mixed = features @ np.linalg.qr(np.random.default_rng(0).normal(size=(9, 9)))[0]
     probe = Probe.solve("unused", probe_moments(view, mixed))
-    np.testing.assert_array_equal(probe.with_hints(view.values, mixed)[..., 1] > 1, view.anything > 0)
+    np.testing.assert_array_equal(
+        probe.with_hints(view.values, mixed)[..., 1] > 1, view.anything > 0
+    )

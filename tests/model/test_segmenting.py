@@ -177,7 +177,9 @@ def test_a_backbone_from_a_folder_advises_the_network(tmp_path):
     config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2)
     transformers.set_seed(0)
     transformers.Dinov2Model(config).save_pretrained(tmp_path / "backbone")
-    model = sp.learn(*worms(np.linspace(0, 1, 6), 0), steps=100, backbone=str(tmp_path / "backbone"))
+    model = sp.learn(
+        *worms(np.linspace(0, 1, 6), 0), steps=100, backbone=str(tmp_path / "backbone")
+    )
     (mask,), (image,) = worms([0.4], 1)
     assert dice(model.segment(image).mask > 0, mask) > 0.85
     assert model.looks.probe.weights.shape == (2 * 32 + 1, 2 * 9)

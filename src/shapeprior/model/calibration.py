@@ -22,7 +22,7 @@ from shapeprior.model.shapes import LabelShape
 _MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
 _CHOICES = {
     2: {"palette": (0.0,), "under_cover": (1.0, 10.0), "smoothing": (3.0,)},
-    3: {"votes": (0.1, 0.6), "under_cover": (1.0,)},
+    3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
 }
 _WORTHWHILE = 0.0015  # Dice; a smaller gain on so few cases is chance
 
@@ -72,7 +72,9 @@ class _Trial:
 
     def scores(self, weights: Weights) -> tuple[float, float]:
         """Return the true Dice, and the agreement with the evidence, averaged over the labels."""
-        found = outline_labels(self.sighting.weighed(weights), self.sighting.grid, self.shapes, weights)
+        found = outline_labels(
+            self.sighting.weighed(weights), self.sighting.grid, self.shapes, weights
+        )
         mask, truth = paint(found, self.truth.grid), self.truth.array
         values = [value for value in found if (truth == value).any()]
         dice = [
@@ -94,16 +96,17 @@ def hold_out(
     waiting = [groups[n] for n in np.random.default_rng(0).permutation(len(groups))]
     labels = [set(np.unique(e.mask.array[e.mask.array > 0]).tolist()) for e in examples]
     wanted = min(max(len(examples) // 5, 1), _MOST_HELD_OUT[examples[0].mask.ndim])
-    folds = []
+    folds: list[list[int]] = []
     for _ in range(count):
         fold: list[int] = []
         while waiting and len(fold) < wanted:
             larger = fold + waiting.pop().tolist()
-            rest = [own for n, own in enumerate(labels) if n not in larger]
+            taken = set(larger).union(*folds)
+            rest = [own for n, own in enumerate(labels) if n not in taken]
             if len(rest) >= max(2, len(labels) / 2) and set().union(*rest) == set().union(*labels):
                 fold = larger
-        folds.append(np.array(fold, int))
-    return folds
+        folds.append(fold)
+    return [np.array(fold, int) for fold in folds]
 
 
 def calibrate(
@@ -128,12 +131,14 @@ def calibrate(
         clean = looks.sight(example.image, pieces)
         covered = lesson.detail.with_cover(lessons[number - 1].detail, rng)
         damaged = looks.follow(_as_image(covered), lesson.pose, pieces)
-        emptied = replace(lesson.detail, values=without_object(lesson.detail, rng))
-        absent = looks.follow(_as_image(emptied), lesson.pose, pieces)
+        absent = 0.0
+        if ndim == 2:  # in a scan, the surroundings would still place the object
+            emptied = _without_object(looks, example.image, lesson, rng)
+            absent = looks.sightings(emptied, pieces)[0].score
         return (
             _Trial(clean, fold.shapes, example.mask),
             _Trial(damaged, fold.shapes, example.mask),
-            absent.score,
+            absent,
         )
 
     stage, total = "Calibrating", 2 + sum(map(len, choices.values()))
@@ -161,14 +166,24 @@ def calibrate(
         weights,
         float(best[: len(clean), 0].mean()),
         float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
-        _least_score([trial.sighting.score for trial in trials], absent),
+        _least_score([trial.sighting.score for trial in clean], absent),
     )
 
 
 def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
     """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
-    lowest = float(np.quantile(present, 0.1))
-    return max(min(lowest - 0.12, 1 - 2 * (1 - lowest), (lowest + max(absent) + 0.3) / 2), 0.0)
+    usual = float(np.quantile(present, 0.25))
+    highest = usual - max(0.1, 0.8 * (1 - usual))
+    return min(max(max(absent) + 0.05, 0.6 * usual), max(highest, 0.5 * usual))
+
+
+def _without_object(
+    looks: Looks, image: Image, lesson: Lesson, rng: np.random.Generator
+) -> Normalised:
+    """Return a whole picture with its object painted over, twice as fine as its scene."""
+    grid = lesson.scene.grid.resized(tuple(2 * n for n in lesson.scene.grid.shape))
+    view = replace(lesson.scene.on(grid), values=looks.normalised(image).on(grid))
+    return _as_image(replace(view, values=without_object(view, rng)))
 
 
 def _as_image(view: View) -> Normalised:

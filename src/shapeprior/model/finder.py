@@ -27,7 +27,6 @@ _BACKGROUNDS = 300  # windows from which the look of any scene is learned
 _GROUP = 16  # examples to a template
 _MOST_TEMPLATES = 6
 _TRUST = 0.7  # share of the score that a given map of the object's chance has
-_LARGEST_CANVAS = 2.5  # times the examples' diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +88,16 @@ class Finder:
         `allowed` replaces `poses`. `chance` is a map of the object's probability on
         `scene.grid(image.grid)`, and outweighs the image.
         """
-        grid, zooms = scene.grid(image.grid), [scene.zoom(image.grid)]
+        grid, zoom = scene.grid(image.grid), scene.zoom(image.grid)
         maps = describe(image.on(grid), grid)
         searched, templates, power = maps, self.templates, grid.ndim / 4
         if chance is not None:
             searched, templates, power = _with_chance(chance, maps), self._trusting, grid.ndim / 2
         allowed = allowed or self.poses
         usual_sizes = np.array_equal(allowed.scales, self.poses.scales)
-        if self.one_size and 1 / _LARGEST_CANVAS < zooms[0] < _LARGEST_CANVAS:
-            zooms.append(1.0)
-        allowed = replace(allowed, scales=allowed.scales * [min(zooms), max(zooms)])
-        place, size = self.habits.of_place(grid), self.habits.of_size(zooms)
-        noise, typical = templates.noise, math.log(zooms[0])
+        allowed = replace(allowed, scales=allowed.scales * zoom)
+        place, size = self.habits.of_place(grid), self.habits.of_size(zoom)
+        noise, typical = templates.noise, math.log(zoom)
 
         def judge(sums: Array, positions: Array, log_scales: Array) -> Array:
             # A small window packs more into each cell, and matches by accident more often.

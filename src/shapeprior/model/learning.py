@@ -98,16 +98,16 @@ def learn(
         looks, lessons = prepare(examples, values, jobs)
         progress("Learning to locate", 1, 1)
         held_out = hold_out(examples, [member.subject for member in members], 2 if network else 1)
+        if not network or looks.frame.grid.ndim == 3:
+            progress("Learning the appearance", 0, 1)
+            reader = Reader.learn(lessons, np.concatenate(held_out).tolist(), jobs)
+            looks = replace(looks, reader=reader)
+            progress("Learning the appearance", 1, 1)
+        untested = [looks.without(fold) for fold in held_out]
         if network:
             looks, untested = train_networks(
                 looks, lessons, held_out, steps, backbone, jobs, progress
             )
-        else:
-            progress("Learning the appearance", 0, 1)
-            sets = [everyone, *(np.setdiff1d(everyone, fold) for fold in held_out)]
-            readers = ordered_map(lambda s: Reader.learn([lessons[n] for n in s], 1), sets, jobs)
-            looks, *untested = (replace(looks, reader=reader) for reader in readers)
-            progress("Learning the appearance", 1, 1)
         folds = [
             Fold(fold, own, shapes_of(np.setdiff1d(everyone, fold)))
             for fold, own in zip(held_out, untested, strict=True)

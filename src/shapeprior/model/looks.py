@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapeprior.appearance.evidence import Evidence, soft_dice
-from shapeprior.appearance.fusion import Fusion
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.network import Network, network_inputs
 from shapeprior.appearance.palette import sharpened
@@ -15,26 +14,29 @@ from shapeprior.appearance.probe import Probe
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
-from shapeprior.grid.sampling import in_view, resample_labels
+from shapeprior.grid.sampling import in_view, resample, resample_labels
 from shapeprior.model.finder import Finder
 from shapeprior.model.framing import Frame, Scene
 from shapeprior.model.outlining import Weights, main_pieces
 from shapeprior.model.reader import Reader
+from shapeprior.search.refining import Candidate
 from shapeprior.search.templates import PoseRange
 
 _MOST_MOVES = 2
 _SETTLED = 0.15  # shift in radii plus change of log scale
-# Shares of the best match's score at which another may be a further object, or the true one.
-_FAINTEST, _RIVALS = 0.5, 0.7
+_FAINTEST = 0.4  # share of the best match's score at which another is worth a look
+_CLEAR_MATCH = 0.35  # an example matches at about 1
+_CONVINCING = 0.86  # score that ends the search
+_LARGEST_FIELD = 4.0  # times the examples' diagonal
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """The `evidence` on `grid`, the object's frame placed near `pose`.
 
-    `values` is the normalised image there, `visible` its extent, and `votes` the labels of fused
-    examples, if they are not part of the evidence. `inside` is where the evidence puts the object, and
-    `score`, from 0 to 1, how firmly.
+    `values` is the normalised image there, and `visible` its extent. If the evidence is the mean
+    of the networks' and the reader's, `dispute` is the first less the second. `inside` is where
+    the evidence puts the object, and `score`, from 0 to 1, how firmly.
     """
 
     pose: Pose
@@ -42,16 +44,16 @@ class Sighting:
     values: Array
     visible: Array
     evidence: Evidence
-    votes: Array | None
+    dispute: Array | None
     inside: Array
     score: float
 
     def weighed(self, weights: Weights) -> Evidence:
-        """Return the evidence joined with the votes, or sharpened by a picture's own colours."""
+        """Return the evidence with its sources reweighed, or sharpened by a picture's colours."""
         evidence = self.evidence
-        if self.votes is not None:
-            labels = evidence.labels + np.float32(weights.votes) * (self.votes - evidence.labels)
-            evidence = Evidence(labels, evidence.covered)
+        if self.dispute is not None:
+            shift = np.float32(weights.networks - 0.5) * self.dispute
+            evidence = Evidence(np.maximum(evidence.labels + shift, 0), evidence.covered)
         if self.grid.ndim == 3:  # tissues of one brightness lie all over a scan
             return evidence
         return sharpened(evidence, self.values, self.visible, weights.palette)
@@ -77,8 +79,8 @@ class Sighting:
 class Looks:
     """What the examples' images, of `channels` channels, say about the object.
 
-    The evidence comes from the `networks`, which a backbone's `probe` or the `fusion` of examples
-    may advise, or without them from the `reader`.
+    The evidence comes from the `networks`, which a backbone's `probe` may advise, or from the
+    `reader`. A volume's networks join the reader, and take the advice of its fused examples.
     """
 
     channels: int
@@ -88,11 +90,14 @@ class Looks:
     reader: Reader | None = None
     networks: tuple[Network, ...] = ()
     probe: Probe | None = None
-    fusion: Fusion | None = None
 
     def sight(self, image: Image, pieces: int) -> Sighting:
         """Return the best sighting of an object that has up to `pieces` separate parts."""
         return self.sightings(self.normalised(image), pieces)[0]
+
+    def without(self, held_out: Array) -> Looks:
+        """Return the looks with some held-out examples taken out of the reader."""
+        return replace(self, reader=self.reader and self.reader.without(held_out.tolist()))
 
     def normalised(self, image: Image) -> Normalised:
         return Normalised.of(image, self.channels, self.scene.grid(image.grid))
@@ -101,24 +106,50 @@ class Looks:
         self, image: Normalised, pieces: int, count: int = 1, allowed: PoseRange | None = None
     ) -> list[Sighting]:
         """Return from 1 to `count` different sightings, the firmest first."""
-        chance = None
-        if self.networks and image.grid.ndim == 2:
-            grid = self.scene.grid(image.grid)
-            inputs = network_inputs(self._advised(image.on(grid)), np.ones(grid.shape), None)
-            chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
-        matches = self.finder.find(image, self.scene, count + 2, allowed, chance)
-        best = matches[0].score
-        wanted = [m for m in matches[1:count] if m.score > _FAINTEST * best]
-        # A pixel classifier is too sure of anything in its frame to choose between matches.
-        rivals = [m for m in matches[count:] if m.score > _RIVALS * best and chance is not None]
-        seen = [
-            (self.follow(image, m.pose, pieces), m.score) for m in matches[:1] + wanted + rivals
-        ]
+        seen: list[Sighting] = []
+        for scene in self._scenes(image.grid):
+            if count > 1 or not any(s.score > _CONVINCING for s in seen):
+                seen += self._search(image, scene, pieces, count, allowed)
         kept: list[Sighting] = []
-        for sighting, _ in sorted(seen, key=lambda pair: -(pair[0].score + 0.3 * pair[1])):
+        for sighting in sorted(seen, key=lambda s: -s.score):
             if not any(sighting.repeats(other) for other in kept):
                 kept.append(sighting)
         return kept[:count]
+
+    def _scenes(self, image: Grid) -> list[Scene]:
+        """If the examples had one size, another may be another resolution or another field."""
+        change = abs(np.log(self.scene.zoom(image)))
+        if self.finder.one_size and 0.1 < change < np.log(_LARGEST_FIELD):
+            return [self.scene, replace(self.scene, relative=False)]
+        return [self.scene]
+
+    def _search(
+        self, image: Normalised, scene: Scene, pieces: int, count: int, allowed: PoseRange | None
+    ) -> list[Sighting]:
+        """Follow the best matches. A sighting's score is cut where the whole scene denies it."""
+        grid, chance = scene.grid(image.grid), None
+        if self.reader is None:
+            inputs = network_inputs(self._hinted(image.on(grid)), np.ones(grid.shape), None)
+            chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
+
+        def examine(match: Candidate) -> Sighting:
+            seen = self.follow(image, match.pose, pieces)
+            if chance is None:
+                support = 0.3 + 0.7 * float(np.clip(match.score / _CLEAR_MATCH, 0, 1))
+            else:
+                support = 0.8 + 0.2 * soft_dice(resample(chance, grid, seen.grid, 0), seen.inside)
+            return replace(seen, score=seen.score * support)
+
+        best, *others = self.finder.find(image, scene, count + 2, allowed, chance)
+        others = [match for match in others if match.score > _FAINTEST * best.score]
+        seen = [examine(match) for match in [best, *others[: count - 1]]]
+        # A pixel classifier is too sure of anything in its frame to choose between matches.
+        if chance is not None:
+            smaller = replace(best, pose=replace(best.pose, scale=0.65 * best.pose.scale))
+            for match in [*others[count - 1 :], smaller]:
+                if sum(s.score > _CONVINCING for s in seen) < count:
+                    seen.append(examine(match))
+        return seen
 
     def follow(self, image: Normalised, pose: Pose, pieces: int) -> Sighting:
         """Weigh the evidence at `pose`, and move the frame until it is centred on the object."""
@@ -126,31 +157,35 @@ class Looks:
             grid = self.frame.place(pose, image.grid)
             values, visible = image.on(grid), in_view(image.grid, grid)
             if self.reader is None:
-                inputs = network_inputs(self._advised(values), visible, grid.shape)
-                evidence = self.networks[0].predict(inputs).within(visible)
+                inputs = network_inputs(self._hinted(values), visible, grid.shape)
+                evidence = self.networks[0].predict(inputs)
             else:
-                evidence = self.reader.read(values, grid).within(visible)
+                evidence, advice = self.reader.read(values, grid)
+            evidence = evidence.within(visible)
             inside = main_pieces(evidence.anything > 0.5, pieces)
             better = self._better_pose(pose, inside, grid) if moves_left else None
             if better is None:
                 break
             pose = better
-        votes = None
-        if self.fusion is not None:
-            fused = self.fusion.fuse(values, evidence.distrust(grid))
-            inputs = network_inputs(np.concatenate([values, fused.advice], -1), visible, grid.shape)
-            votes = fused.labels * visible[..., None]
-        if others := [network.predict(inputs).within(visible) for network in self.networks[1:]]:
+        dispute = None
+        if self.reader is None:
+            others = [network.predict(inputs).within(visible) for network in self.networks[1:]]
             evidence = Evidence.mean([evidence, *others])
+        elif self.networks:
+            inputs = network_inputs(np.concatenate([values, advice], -1), visible, grid.shape)
+            learned = Evidence.mean([network.predict(inputs) for network in self.networks])
+            dispute = learned.within(visible).labels - evidence.labels
+            # The reader sees more widely than a network's patches, so it alone marks covers.
+            evidence = Evidence(evidence.labels + dispute / 2, evidence.covered)
+        if self.networks:
             inside = main_pieces(evidence.anything > 0.5, pieces)
         if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
-        score = soft_dice(evidence.anything, inside)
-        return Sighting(pose, grid, values, visible, evidence, votes, inside, score)
+        hidden = evidence.covered[inside].sum() / max(np.count_nonzero(inside), 1)
+        score = soft_dice(evidence.anything, inside) * float(1 - 0.2 * hidden)
+        return Sighting(pose, grid, values, visible, evidence, dispute, inside, score)
 
-    def _advised(self, values: Array) -> Array:
-        if self.fusion is not None:
-            return np.concatenate([values, self.fusion.fuse(values, vote=False).advice], axis=-1)
+    def _hinted(self, values: Array) -> Array:
         return values if self.probe is None else self.probe.with_hints(values)
 
     def _better_pose(self, pose: Pose, inside: Array, grid: Grid) -> Pose | None:
@@ -162,6 +197,6 @@ class Looks:
         # Only a network sees through a cover; otherwise a hidden part would drag the frame away.
         change = pose.inverse() @ better
         size = np.linalg.norm(change.position) / self.frame.radius + abs(np.log(change.scale))
-        if not self.networks or size < _SETTLED:
+        if self.reader is not None or size < _SETTLED:
             return None
         return replace(better, scale=max(better.scale, 0.7 * pose.scale))

@@ -11,6 +11,7 @@ from shapeprior.appearance.evidence import Evidence, soft_dice
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
+from shapeprior.grid.parallel import in_parts
 from shapeprior.grid.sampling import resample
 from shapeprior.levelset.engine import evolve_contour
 from shapeprior.levelset.prior import PriorPull
@@ -31,14 +32,14 @@ class Weights:
 
     `in_view` and `under_cover` are the prior's. `smoothing` is that of the curvature of a ball
     with a radius of one sample. `palette` multiplies the log odds from the image's own colours,
-    and `votes` is the share that fused examples have beside the networks.
+    and `networks` is their share where the reader also has a say.
     """
 
     in_view: float = 0.2
     under_cover: float = 4.0
     smoothing: float = 0.3
     palette: float = 2.5
-    votes: float = 0.35
+    networks: float = 0.5
 
     def with_prior(self, factor: float) -> Weights:
         return replace(self, in_view=self.in_view * factor, under_cover=self.under_cover * factor)
@@ -53,10 +54,11 @@ def outline_labels(
     callback: Watcher | None = None,
 ) -> dict[int, LabelResult]:
     """Outline each label; the confidence is its soft Dice with the evidence on `grid`."""
-    return {
-        shape.value: _outline(evidence, grid, index, shape, weights, unit, callback)
-        for index, shape in enumerate(shapes)
-    }
+    outlines = in_parts(
+        lambda index: _outline(evidence, grid, index, shapes[index], weights, unit, callback),
+        range(len(shapes)),
+    )
+    return {shape.value: outline for shape, outline in zip(shapes, outlines, strict=True)}
 
 
 def _outline(

@@ -31,7 +31,6 @@ _GLANCED_SAMPLES = 14_000_000
 _FUSED_SAMPLES = 13_000_000  # in all the views that train the corrector
 _MOST_FUSIONS = 48
 _TRIALS = 5
-_FEWEST_EXAMPLES = 3
 _NEGLIGIBLE = 0.05  # an error in Dice that fusion's time would not repay
 
 
@@ -46,10 +45,8 @@ class Glance:
     occupancy: Array
 
     @classmethod
-    def learn(
-        cls, lessons: Sequence[Lesson], shape: tuple[int, ...], jobs: int | None, effort: float = 1
-    ) -> Glance:
-        """Learn in the frame resized to `shape`; `effort` scales the number of views."""
+    def learn(cls, lessons: Sequence[Lesson], shape: tuple[int, ...], jobs: int | None) -> Glance:
+        """Learn in the frame resized to `shape`."""
         frame = lessons[0].frame.resized(shape)
         details = [_coarser(lesson, shape) for lesson in lessons]
         total = sum(
@@ -58,8 +55,8 @@ class Glance:
         )
         occupancy = gaussian(np.asarray(total) / len(lessons), frame.spacing.min() / frame.spacing)
         wanted = min(_GLANCES, _GLANCES_EACH[frame.ndim] * len(lessons))
-        views = max(len(lessons), int(effort * min(wanted, _GLANCED_SAMPLES // frame.size)))
-        count = min(lessons[0].frame.size // 16, int(effort * _PIXELS) // views) + 1
+        views = max(len(lessons), min(wanted, _GLANCED_SAMPLES // frame.size))
+        count = min(lessons[0].frame.size // 16, _PIXELS // views) + 1
 
         def draw(number: int) -> tuple[Array, Array]:
             rng, n = np.random.default_rng(number), number % len(lessons)
@@ -90,10 +87,12 @@ class Reader:
     corrector: PixelClassifier | None = None
 
     @classmethod
-    def learn(cls, lessons: Sequence[Lesson], jobs: int | None) -> Reader:
-        frame = lessons[0].frame
+    def learn(cls, everyone: Sequence[Lesson], held_out: Sequence[int], jobs: int | None) -> Reader:
+        """The lessons `held_out` join the fusion, but teach no classifier."""
+        numbers = [n for n in range(len(everyone)) if n not in held_out]
+        lessons, frame = [everyone[n] for n in numbers], everyone[0].frame
         glance = Glance.learn(lessons, _glance_shape(frame), jobs)
-        fusion = _helpful_fusion(lessons, glance, jobs)
+        fusion = _helpful_fusion(everyone, held_out, glance, jobs)
         if fusion is None:
             whole = glance.occupancy.shape[:-1] == frame.shape
             return cls(glance if whole else Glance.learn(lessons, frame.shape, jobs))
@@ -106,7 +105,7 @@ class Reader:
             if rng.random() < 0.5:
                 view = view.with_cover(lessons[int(rng.integers(len(lessons)))].detail, rng)
             first = glance.read(view.values, view.grid)
-            fused = fusion.fuse(view.values, first.distrust(view.grid), leave_out=[n])
+            fused = fusion.fuse(view.values, first.distrust(view.grid), leave_out=[numbers[n]])
             hints = _hints(first, fused, view.grid)
             view = replace(view, values=fused.values)
             return training_pixels(view, fused.labels, count, rng, 0.3, hints)
@@ -114,16 +113,23 @@ class Reader:
         samples = ordered_map(draw, range(views), jobs)
         return cls(glance, fusion, PixelClassifier.fit(samples, glance.occupancy.shape[-1], 8))
 
-    def read(self, values: Array, grid: Grid) -> Evidence:
-        """Return the evidence in normalised `values` on the placed frame `grid`."""
+    def without(self, held_out: Sequence[int]) -> Reader:
+        """Return the reader as if it had never seen some of the lessons that were held out."""
+        return replace(self, fusion=self.fusion and self.fusion.without(held_out))
+
+    def read(self, values: Array, grid: Grid) -> tuple[Evidence, Array]:
+        """Return the evidence in normalised `values` on the placed frame `grid`.
+
+        The second result is the fusion's advice to a network, with no channels if there is none.
+        """
         first = self.glance.read(values, grid)
         if self.fusion is None or self.corrector is None:
-            return first
+            return first, values[..., :0]
         fused = self.fusion.fuse(values, first.distrust(grid))
         hints = _hints(first, fused, grid)
         corrected = self.corrector.predict(fused.values, grid.spacing, fused.labels, hints)
         # The two err in different places, so their mean is better than either.
-        return Evidence((corrected.labels + fused.labels) / 2, corrected.covered)
+        return Evidence((corrected.labels + fused.labels) / 2, corrected.covered), fused.advice
 
 
 def _glance_shape(frame: Grid) -> tuple[int, ...]:
@@ -151,25 +157,25 @@ def _as_found(detail: View, frame: Grid, rng: Generator) -> View:
     return detail.on(jittered(frame, 0.05, rng)).relit(0.1, rng)
 
 
-def _helpful_fusion(lessons: Sequence[Lesson], glance: Glance, jobs: int | None) -> Fusion | None:
-    """Return the fusion of the examples, unless pixels alone label held-out examples better."""
-    if len(lessons) < _FEWEST_EXAMPLES:
+def _helpful_fusion(
+    lessons: Sequence[Lesson], held_out: Sequence[int], glance: Glance, jobs: int | None
+) -> Fusion | None:
+    """Return the fusion of all lessons, unless the glance alone labels the `held_out` better."""
+    if not held_out:
         return None
     views = [lesson.detail.on(lesson.frame) for lesson in lessons]
-    trials = range(1, len(views), max(3, -(-len(views) // _TRIALS)))
 
     def error(label: Callable[[View], Array]) -> float:
-        return 1 - float(np.mean([_dice(label(views[n]), views[n]) for n in trials]))
+        dices = ordered_map(lambda n: _dice(label(views[n]), views[n]), held_out[:_TRIALS], jobs)
+        return 1 - float(np.mean(list(dices)))
 
-    if error(lambda view: glance.read(view.values, view.grid).labels) < _NEGLIGIBLE:
+    alone = error(lambda view: glance.read(view.values, view.grid).labels)
+    if alone < _NEGLIGIBLE:
         return None
     fusion = Fusion.learn(views, jobs)
-    if len(fusion.members - set(trials)) < 2:
+    if len(fusion.members - set(held_out)) < 2:
         return None
-    others = [lesson for n, lesson in enumerate(lessons) if n not in trials]
-    rival = Glance.learn(others, glance.occupancy.shape[:-1], jobs, effort=0.2)
-    alone = error(lambda view: rival.read(view.values, view.grid).labels)
-    fused = error(lambda view: fusion.fuse(view.values, leave_out=trials).labels)
+    fused = error(lambda view: fusion.fuse(view.values, leave_out=held_out).labels)
     return fusion if fused < alone else None
 
 

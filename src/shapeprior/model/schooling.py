@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapeprior.appearance.fusion import Fusion
 from shapeprior.appearance.network import Level, Network, plan_levels
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import Progress, ordered_map
@@ -19,7 +18,7 @@ from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks
 from shapeprior.model.symmetry import mirror_axes
 
-_STEPS = {2: 1600, 3: 1100}
+_STEPS = {2: 1600, 3: 800}
 _BATCH = {2: 4, 3: 2}
 _PATCH_SAMPLES = {2: 17_000, 3: 80_000}
 _TESTED_AFTER = 0.75  # share of the steps
@@ -46,13 +45,12 @@ def train_networks(
     steps = steps or _STEPS[frame.ndim]
     levels, mirrors = plan_levels(frame), mirror_axes(lessons, looks.frame)
     patch, everyone = _patch_shape(frame, levels), np.arange(len(lessons))
+    untested = [looks.without(fold) for fold in folds]
     drills: Drills | HintedDrills | AdvisedDrills
-    if frame.ndim == 3 and (fusion := _fusion(lessons, folds, jobs)):
-        drills = AdvisedDrills(fusion, lessons, patch, mirrors, jobs, progress)
-        untested = [replace(looks, fusion=fusion.without(fold)) for fold in folds]
-        looks = replace(looks, fusion=fusion)
+    if looks.reader is not None and looks.reader.fusion is not None:
+        drills = AdvisedDrills(looks.reader.fusion, lessons, patch, mirrors, jobs, progress)
     elif backbone is None:
-        drills, untested = Drills(lessons, patch, mirrors), [looks] * len(folds)
+        drills = Drills(lessons, patch, mirrors)
     else:
         stock = min(steps // _STEPS_A_BACKBONE_PASS, 1000)
         drills = HintedDrills(backbone, lessons, patch, mirrors, stock, jobs, progress)
@@ -79,12 +77,6 @@ def train_networks(
     return replace(looks, networks=finished), [
         replace(own, networks=(network,)) for own, network in zip(untested, earlier, strict=True)
     ]
-
-
-def _fusion(lessons: Sequence[Lesson], folds: Sequence[Array], jobs: int | None) -> Fusion | None:
-    """Return the fusion of the lessons, unless leaving some out could leave none."""
-    fusion = Fusion.learn([lesson.detail.on(lesson.frame) for lesson in lessons], jobs)
-    return fusion if all(len(fusion.members - set(fold)) > 1 for fold in folds) else None
 
 
 def _patch_shape(frame: Grid, levels: tuple[Level, ...]) -> tuple[int, ...]:

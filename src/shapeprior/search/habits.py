@@ -42,10 +42,10 @@ class Habits:
         usual, spread = grid.centre + self.usual[:-1] * sides, self.spread[:-1] * sides
         return lambda positions: _nats(np.square((positions - usual) / spread).sum(axis=1))
 
-    def of_size(self, zooms: Sequence[float]) -> Surprise:
-        """Return how surprising log scales (n,) are, if the image is enlarged by one of `zooms`."""
-        usual = self.usual[-1] + np.log(zooms)[:, None]
-        return lambda scales: _nats(np.square((scales - usual) / self.spread[-1]).min(axis=0))
+    def of_size(self, zoom: float) -> Surprise:
+        """Return how surprising log scales (n,) are, if the image is enlarged by `zoom`."""
+        usual = self.usual[-1] + math.log(zoom)
+        return lambda scales: _nats(np.square((scales - usual) / self.spread[-1]))
 
 
 def _nats(squares: Array) -> Array:
