@@ -20,7 +20,7 @@ ESTIMATORS = [
     (10, {}),
     (30, {}),
     (100, {}),
-    (30, {"basis": "wavelet"}),
+    (30, {"basis": "none"}),
     (30, {"method": "stochastic-em"}),
 ]
 
@@ -50,16 +50,11 @@ def planted(options):
                 errors.append(
                     [np.mean((m.array - truth) ** 2) for m in (mean.image, mean.pixel_mean)]
                 )
-            ours, plain = np.sqrt(np.mean(errors, axis=0))
-            yield (
-                count,
-                settings or "defaults",
-                f"{ours:.4f}",
-                f"{plain:.4f}",
-                f"{ours / plain:.2f}",
-            )
+            ours, plain = np.mean(errors, axis=0)
+            roots = f"{ours**0.5:.4f}", f"{plain**0.5:.4f}"
+            yield count, settings or "defaults", *roots, f"{ours / plain:.2f}"
 
-    table(["Images", "Settings", "RMS error", "Pixel mean's", "Ratio"], rows())
+    table(["Images", "Settings", "RMS error", "Pixel mean's", "Ratio of squared errors"], rows())
 
 
 def classes(splits, choices):

@@ -48,6 +48,12 @@ def test_a_planted_template_has_half_the_squared_error_and_less_with_more_images
     assert many.contrast[-1] < 0.4 * many.contrast[0]
 
 
+def test_noisy_images_get_the_penalty_unless_it_is_turned_off():
+    curves = pulse() + np.random.default_rng(0).normal(0, 0.15, (4, 160))
+    usual, plain = (mean_image(curves, transform="translation", basis=b) for b in (None, "none"))
+    assert error(usual, pulse()) < 0.7 * error(plain, pulse())
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -58,7 +58,8 @@ class MeanSettings:
     bound
         Largest size of a spline's coefficient, as a share of the longest side.
     basis
-        "wavelet" or "cosine", to penalise the mean's coefficients in that basis.
+        "wavelet" or "cosine", to penalise the mean's coefficients in that basis, or "none". By
+        default it is "wavelet" for noisy images and "none" for others.
     shrinkage
         Multiplies that penalty, which is set from the noise.
     seed
@@ -111,9 +112,7 @@ class MeanSettings:
             # Where all images agree, interpolation blurred nothing, and a change is only ringing.
             reach = 3 * np.sqrt(average.variance)[..., None]
             values = values + np.clip(change, -reach, reach)
-        if self.basis is None:
-            return values
-        return shrunk(values, self.basis, self.shrinkage * float(np.median(noise)))
+        return shrunk(values, self.basis or "none", self.shrinkage * float(np.median(noise)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,10 +184,14 @@ class Estimator:
         level = level or self._levels[-1]
         aligned = Aligned(level.family, level.samples, estimate.warps, self.mapper)
         steps = 2 * (level is self._levels[-1] and level.family.grid.size < _MOST_SHARPENED)
-        settings = self.settings
-        if self.noise > _NOISY and not settings.basis:  # or each image matches its own noise there
-            settings = replace(settings, basis="cosine")
-        return settings.template(aligned, aligned.average(), steps)
+        # Unless the mean is rid of noise, each image matches its own noise there.
+        return self.against_noise("cosine").template(aligned, aligned.average(), steps)
+
+    def against_noise(self, basis: str) -> MeanSettings:
+        """Return the settings, with this `basis` if they leave it open and the images are noisy."""
+        if self.settings.basis is None and self.noise > _NOISY:
+            return replace(self.settings, basis=basis)
+        return self.settings
 
     @cached_property
     def noise(self) -> float:

@@ -30,6 +30,7 @@ from shapeprior.deform.deformation import Deformation
 from shapeprior.files.listing import PathLike, list_cases
 from shapeprior.files.options import ReadOptions
 from shapeprior.files.reading import Source
+from shapeprior.grid.display import Displayed
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -44,7 +45,7 @@ _MOST_SHARPENED = 4_000_000  # values; beyond, the blur of interpolation is too 
 
 
 @dataclass(frozen=True, eq=False)
-class Mean:
+class Mean(Displayed):
     """The mean of deformed images, on the grid of the input of median size.
 
     Attributes
@@ -192,7 +193,7 @@ def _rendered(layout: Layout, estimator: Estimator, estimate: Estimate) -> Mean:
     aligned = Aligned(estimator.family.on(layout.reference.grid), placed, estimate.warps, mapper)
     average = aligned.average()
     steps = _SHARPENING_STEPS[layout.grid.ndim] if average.values.size <= _MOST_SHARPENED else 0
-    values = estimator.settings.template(aligned, average, steps)
+    values = estimator.against_noise("wavelet").template(aligned, average, steps)
     limits = value_range(placed)
     values.clip(*limits, out=values)
     plain = accumulate(mapper(as_it_lies, placed)).values

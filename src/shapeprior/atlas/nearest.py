@@ -17,8 +17,8 @@ from shapeprior.grid.geometry import Array, Grid
 
 DIRECTIONS = ("mean", "image")
 
-_SHORTLIST = 4
-_COUNTS, _FOLDS, _ROUNDS = (1, 2, 4), 3, 2
+_LEAST_DEFORMED = 4  # means for each image, or the square root of their number if that is more
+_COUNTS, _FOLDS, _ROUNDS = (1, 2, 4, 8), 3, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class NearestMean:
         distances = (
             ((self.means - image) ** 2).reshape(len(self.means), -1).mean(axis=1, dtype=float)
         )
-        for index in np.argsort(distances)[:_SHORTLIST]:
+        for index in np.argsort(distances)[: max(_LEAST_DEFORMED, round(len(distances) ** 0.5))]:
             mean, start = self.means[index], self._fitter.family.shifted()
             moving, fixed = (mean, image) if self.deformed == "mean" else (image, mean)
             distances[index] = self._fitter.fit(moving, Loaded.whole(fixed), start)[1]

@@ -6,8 +6,9 @@ from scipy import fft
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
 
-BASES = ("wavelet", "cosine")
+BASES = ("wavelet", "cosine", "none")
 _WAVELET = "sym4"
+_SHIFTS = 4
 
 
 def shrunk(values: Array, basis: str, noise: float) -> Array:
@@ -17,7 +18,7 @@ def shrunk(values: Array, basis: str, noise: float) -> Array:
     the variance `noise` of one value over the spread of the band's signal, so that bands of
     noise alone vanish. The coarsest band is kept.
     """
-    if not noise > 0:
+    if basis == "none" or not noise > 0:
         return values
     axes = tuple(axis for axis, count in enumerate(values.shape[:-1]) if count > 1)
     by_basis = _in_wavelets if basis == "wavelet" else _in_cosines
@@ -41,6 +42,15 @@ def noise_variance(values: Array) -> float:
 
 
 def _in_wavelets(values: Array, axes: tuple[int, ...], noise: float) -> Array:
+    """Average over shifts of the basis, each of which rings in other places beside an edge."""
+    total = np.zeros_like(values)
+    for shift in range(_SHIFTS):
+        moved = _in_one_basis(np.roll(values, shift, axes), axes, noise)
+        total += np.roll(moved, -shift, axes)
+    return total / _SHIFTS
+
+
+def _in_one_basis(values: Array, axes: tuple[int, ...], noise: float) -> Array:
     import pywt
 
     coarse, *levels = pywt.wavedecn(values, _WAVELET, "periodization", axes=axes)
