@@ -20,6 +20,7 @@ from shapeprior.files.examples import Example, load_examples
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import resample
+from shapeprior.model.framing import moments
 from shapeprior.model.template_method import TemplateMethod
 from shapeprior.shape.metrics import AREA_GRADES, area_error, area_grade, dice
 
@@ -42,9 +43,9 @@ def outlines(method: TemplateMethod, case: Example) -> Iterator[tuple[str, Array
         rectangle = whole.cropped(true_box(case))
         grid = method.grid_around(rectangle.corners, whole)
         start, prior = resample(np.ones(rectangle.shape), rectangle, grid, fill=0) > 0.5, None
-        if with_template:  # the most typical one, upright, with the rectangle's centre and area
-            prior = method.prior(method.drawings[0] > 0, Pose.at(grid.centre))
-            prior.pose = prior.template.poses_like(start, grid)[0]
+        if with_template:  # the most typical one, upright, with the rectangle's centre and radius
+            centre, radius = moments(start, grid)
+            prior = method.prior(method.drawings[0] > 0, Pose.at(centre, radius / method.radius))
         result = method.evolve(image, grid, start, prior)
         return resample(result.phi, grid, whole, fill=1) < 0, result.steps
 

@@ -69,6 +69,13 @@ def test_training_teaches_the_network_to_pass_over_a_decoy():
     assert np.mean([overlaps(after, case) for case in cases]) > 0.85
 
 
+def test_a_lone_winner_loses_to_leaders_that_agree(monkeypatch):
+    method, image = TemplateMethod.learn([example(1)], (1, 2)), example(9).image
+    leaders = [(0, np.array(cell), 9 - n) for n, cell in enumerate([(30, 20), (30, 70), (31, 70)])]
+    monkeypatch.setattr(Prepositioner, "leaders", lambda *_: leaders)
+    assert method.place(image)[2] == 8
+
+
 def test_the_template_holds_a_hidden_part_unless_it_is_turned_off():
     method, case = TemplateMethod.learn([example(1)], (1, 2)), example(9)
     hidden = (case.mask.array == 1) & (

@@ -35,6 +35,7 @@ _CELLS = {2: 12, 3: 5}  # of the network, to a radius
 _SAMPLES = {2: 32, 3: 14}  # of the contour, to a radius
 _TRAINING_IMAGES = {2: 32, 3: 8}
 _MOST_CELLS = 400_000
+_LEADERS = 8  # kernels that vote on the placing, and at most an eighth of all
 _WINDOW = 0.1  # LBF's sigma, in radii
 _PULL = 1.5
 _TOLERANCE = 0.12  # samples a step; a slower drift follows the clutter more than the object
@@ -117,12 +118,22 @@ class TemplateMethod:
         return results
 
     def place(self, image: Image) -> tuple[int, Pose, float]:
-        """Return the template that the network chooses, its pose, and the kernel's response."""
+        """Return the chosen template, its pose, and its kernel's response.
+
+        The network's winner often follows clutter at one end, so the choice is the one among its
+        leaders that overlaps most with the others.
+        """
         edges, grid = self._edges(image)
-        kernel, cell, response = self.network.choose(edges)
-        number, step = divmod(kernel, len(self.scales))
-        scale = self.scales[step] * self.scene.zoom(image.grid)
-        return number, Pose.at(grid.to_physical(cell), scale), response
+        offers, drawn = [], []
+        count = min(_LEADERS, math.ceil(len(self.network.kernels) / 8))
+        for kernel, cell, response in self.network.leaders(edges, count):
+            number, step = divmod(kernel, len(self.scales))
+            pose = Pose.at(grid.to_physical(cell), self.scales[step] * self.scene.zoom(image.grid))
+            offers.append((number, pose, response))
+            placed = self.frame.moved(pose.matrix)
+            drawn.append(resample_labels(self.drawings[number], placed, grid) > 0)
+        votes = 1 / np.arange(3, len(offers) + 3)
+        return offers[int(np.argmax(_likeness(np.array(drawn)) @ votes))]
 
     def grid_around(self, corners: Array, image: Grid) -> Grid:
         """Return a part of `image` with room around physical `corners`, coarsened if too fine."""
@@ -186,11 +197,16 @@ class TemplateMethod:
         return train(outlines, np.tile(np.log(self.scales), len(self.sources)), images)
 
 
+def _likeness(shapes: Array) -> Array:
+    """Return the Dice (n, n) between boolean `shapes` (n, ...)."""
+    flat = shapes.reshape(len(shapes), -1).astype(np.float32)
+    overlaps = flat @ flat.T
+    return 2 * overlaps / (np.diag(overlaps) + np.diag(overlaps)[:, None] + 1)
+
+
 def _representatives(shapes: Array, count: int) -> list[int]:
     """Pick up to `count` boolean `shapes`, each time the one that best serves the rest."""
-    flat = shapes.reshape(len(shapes), -1)[:, ::3].astype(np.float32)
-    overlaps = flat @ flat.T
-    likeness = 2 * overlaps / (np.diag(overlaps) + np.diag(overlaps)[:, None] + 1)
+    likeness = _likeness(shapes.reshape(len(shapes), -1)[:, ::3])
     chosen: list[int] = []
     served = np.zeros(len(shapes))
     while len(chosen) < count:

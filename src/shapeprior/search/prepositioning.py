@@ -102,13 +102,13 @@ class Prepositioner:
             [fft.irfftn((spectrum * k).sum(0), size)[box] for k in _spectra(self, size)]
         )
 
-    def choose(self, edges: Array) -> tuple[int, Array, float]:
-        """Return the winning kernel's number, the index of its centre, and its response."""
+    def leaders(self, edges: Array, count: int) -> list[tuple[int, Array, float]]:
+        """Return the best `count` kernels in order: the number, centre's index and response."""
         responses = self.responses(edges).reshape(len(self.kernels), -1)
         peaks = np.maximum(responses.max(axis=1), 0)
-        best = int(np.argmax(self.gains * peaks + self.biases))
-        cell = np.unravel_index(responses[best].argmax(), edges.shape[:-1])
-        return best, np.array(cell), float(peaks[best])
+        best = np.argsort(-(self.gains * peaks + self.biases), kind="stable")[:count]
+        cells = np.transpose(np.unravel_index(responses[best].argmax(axis=1), edges.shape[:-1]))
+        return [(int(k), cell, float(peaks[k])) for k, cell in zip(best, cells, strict=True)]
 
 
 @lru_cache(1)
