@@ -16,7 +16,7 @@ from shapeprior.model.finder import Finder
 from shapeprior.model.framing import Frame, Scene
 from shapeprior.model.lessons import Lesson
 from shapeprior.search.maps import describe, turning
-from shapeprior.search.matching import _best_filter
+from shapeprior.search.matching import _best_filter, find_poses
 from shapeprior.search.templates import PoseRange
 from shapeprior.shape.alignment import turn_angle
 
@@ -166,6 +166,13 @@ def test_a_vanishing_scale_is_refused(flat):
     allowed = replace(flat.finder.poses, scales=np.array([1e-3, 1]))
     with pytest.raises(InputError, match="larger scales"):
         flat.find(np.zeros(flat.grid.shape), allowed=allowed)
+
+
+def test_templates_with_more_channels_than_the_maps_are_refused(flat):
+    own, maps = flat.finder.templates, describe(np.zeros((*flat.grid.shape, 1)), flat.grid)
+    wider = replace(own, filters=np.concatenate([own.filters] * 3, axis=-1))
+    with pytest.raises(InputError, match="more channels"):
+        find_poses(maps, flat.grid, wider, flat.finder.poses, 1, lambda sums, *_: sums)
 
 
 def test_a_given_chance_outweighs_the_image(flat):

@@ -112,6 +112,11 @@ class _Scanner:
         self, maps: Array, fine: Grid, scale: float, count: int, judge: Judge
     ) -> list[Candidate]:
         """Score every second sample of pooled `maps`, and return the highest peaks."""
+        if self._offsets[..., -1].max() >= maps.shape[-1]:  # the kernel checks no bounds
+            raise InputError(
+                "The model's templates have more channels than the maps of the image. The model "
+                "is damaged: learn it again."
+            )
         ndim = fine.ndim
         values = np.moveaxis(maps[(slice(None, None, 2),) * ndim], -1, 0)
         shape, reach = values.shape[1:], np.abs(self._offsets).max(axis=(0, 1))[:-1]

@@ -5,7 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from shapeprior.cli.console import finish, progress_bars
-from shapeprior.cli.options import Angles, Inputs, Instances, ModelFile, OutputFolder, Scales, parse_instances
+from shapeprior.cli.options import (
+    Angles,
+    Inputs,
+    Instances,
+    ModelFile,
+    OutputFolder,
+    Scales,
+    parse_instances,
+)
 from shapeprior.cli.shared import MASK_FLAGS, shared_flags
 
 if TYPE_CHECKING:
