@@ -1,8 +1,8 @@
 """Rerun the shape manifold's experiments, print a Markdown table, and draw their figures.
 
-    python benchmarks/manifold.py                  # those that need no data
-    python benchmarks/manifold.py --data DATA      # all
-    python benchmarks/manifold.py --data DATA repair priors --cases 8
+python benchmarks/manifold.py                  # those that need no data
+python benchmarks/manifold.py --data DATA      # all
+python benchmarks/manifold.py --data DATA repair priors --cases 8
 """
 
 import argparse

@@ -60,28 +60,40 @@ def views(bench: Bench) -> Results:
 
 
 def volumes(bench: Bench) -> Results:
-    masks = bench.masks("ventricles", "train")
-    both = [mask.with_array(mask.array > 0) for mask in masks]
-    learned = {f"label {shape.value}": (shape, masks) for shape in bench.model("ventricles").shapes}
-    for name, (shape, own) in {"both as one": (LabelShape.learn(1, both), both), **learned}.items():
-        sizes = [np.sum(mask.array == shape.value) * mask.grid.cell_volume for mask in own]
-        ranks = [spearmanr(sizes, column)[0] for column in shape.prior.embedding.coordinates.T[:2]]
-        measure = f"Rank correlation of coordinates 1 and 2 with volume, {name}"
-        yield measure, "; ".join(f"{rank:.2f}" for rank in ranks)
-        bench.save(embedding_figure(shape), f"ventricles-embedding-{shape.value}")
+    """Size is taken out before embedding, so volume shows only through how swollen a shape is."""
+    train = bench.masks("ventricles", "train")
+    for masks in (train, train + bench.masks("ventricles", "test")):
+        both = [mask.with_array(mask.array > 0) for mask in masks]
+        for name, value, own in (
+            ("label 51", 51, masks),
+            ("label 52", 52, masks),
+            ("both", 1, both),
+        ):
+            shape = LabelShape.learn(value, own)
+            sizes = [np.sum(mask.array == value) * mask.grid.cell_volume for mask in own]
+            ranks = [spearmanr(sizes, axis)[0] for axis in shape.prior.embedding.coordinates.T[:2]]
+            measure = (
+                f"Rank correlation of coordinates 1 and 2 with volume, {len(own)} masks, {name}"
+            )
+            yield measure, "; ".join(f"{rank:.2f}" for rank in ranks)
+            bench.save(embedding_figure(shape), f"ventricles-{len(own)}-embedding-{value}")
 
 
 def ellipsoid(bench: Bench) -> Results:
     shape = bench.model("ventricles").shapes[0]
     prior, manifold = shape.prior, shape.prior.manifold
-    centre, covariance = centre_and_covariance(prior.maps[prior.representatives(1)[0]] < 0, prior.frame)
+    centre, covariance = centre_and_covariance(
+        prior.maps[prior.representatives(1)[0]] < 0, prior.frame
+    )
     offsets = prior.frame.points() - centre
     inside = np.vecdot(offsets @ np.linalg.inv(covariance), offsets) < 5
     start = signed_distance(inside, prior.frame.spacing)
     place = manifold.embed(start)
     weights, spread = manifold.triangulation.weights(place), prior.embedding.coordinates.std(axis=0)
     results = {
-        "Constant embedding": manifold.attracted(start, manifold.space.squared_distances(start), weights),
+        "Constant embedding": manifold.attracted(
+            start, manifold.space.squared_distances(start), weights
+        ),
         "Weighted mean": manifold.weighted_mean(place),
     }
     for name, phi in results.items():
@@ -100,7 +112,9 @@ def neighbours(bench: Bench) -> Results:
     prior, random, rows = bench.model(CARS).shapes[0].prior, np.random.default_rng(0), []
     gaps: dict[str, list[float]] = {"the embedding": [], "raw distance": [], "the true shape": []}
     for mask in bench.masks(CARS, "test"):
-        true, broken = (prior.map_of(m, tracked(prior, m).pose) for m in (mask, damaged(mask, random, 0.15)))
+        true, broken = (
+            prior.map_of(m, tracked(prior, m).pose) for m in (mask, damaged(mask, random, 0.15))
+        )
         to_truth, squared = (prior.manifold.space.squared_distances(m) for m in (true, broken))
         embedded = np.square(prior.embedding.coordinates - prior.embedding.extend(squared)).sum(1)
         chosen = [ranking.argsort()[:3] for ranking in (embedded, squared, to_truth)]
@@ -115,13 +129,16 @@ def neighbours(bench: Bench) -> Results:
 
 
 def repair(bench: Bench) -> Results:
+    """Each mask is damaged three times over, at other points."""
     for task in (CARS, "hippocampus"):
         model, random = bench.model(task), np.random.default_rng(0)
         scores, pictures = [], {"Damaged": [], "Repaired": []}
         for mask in bench.masks(task, "test"):
-            broken = damaged(mask, random)
-            versions = broken.array, repair_mask(model, broken).mask, repair_mask(model, mask).mask
-            scores.append([mean_dice(version, mask.array, model.labels) for version in versions])
+            sound = repair_mask(model, mask).mask
+            for _ in range(3):
+                broken = damaged(mask, random)
+                versions = broken.array, repair_mask(model, broken).mask, sound
+                scores.append([mean_dice(one, mask.array, model.labels) for one in versions])
             truth = mask.with_array((mask.array > 0) * np.uint8(110))
             for row, version in zip(pictures.values(), versions, strict=False):
                 row.append(overlay(truth, version, model.labels))
@@ -151,7 +168,11 @@ def many_masks(bench: Bench) -> Results:
         for count in (50, 1000):
             begun = time.process_time()
             prior = sp.learn(masks[:count], jobs=1).shapes[0].prior
-            learning, tracker, times = time.process_time() - begun, prior.track(query.grid, trust), []
+            learning, tracker, times = (
+                time.process_time() - begun,
+                prior.track(query.grid, trust),
+                [],
+            )
             for _ in range(9):
                 begun = time.process_time()
                 tracker.target(phi)

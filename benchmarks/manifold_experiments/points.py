@@ -28,11 +28,17 @@ def paraboloid(bench: Bench) -> Results:
     )
     yield "Mean distance to the surface, noisy → denoised", f"{before:.4f} → {after:.4f}"
     ranges, spreads = (f(denoised, axis=0) / f(clean[100:], axis=0) for f in (np.ptp, np.std))
-    yield "Share of the true extent, worst axis: range; deviation", f"{ranges.min():.1%}; {spreads.min():.1%}"
+    yield (
+        "Share of the true extent, worst axis: range; deviation",
+        f"{ranges.min():.1%}; {spreads.min():.1%}",
+    )
     yield "Mean distance of new points, before → projected", f"{start:.4f} → {end:.4f}"
     drift = np.linalg.norm(model.transform(projected) - model.transform(queries), axis=1)
     drift /= np.sqrt(model.embedding_.var(axis=0).sum())
-    yield "Their drift over the embedding's spread", f"{drift.mean():.2%}, at most {drift.max():.2%}"
+    yield (
+        "Their drift over the embedding's spread",
+        f"{drift.mean():.2%}, at most {drift.max():.2%}",
+    )
 
     figure = Figure(figsize=(13, 4.5), layout="constrained")
     clouds = {"Noisy": noisy, "Denoised": denoised, "New points, projected": denoised}

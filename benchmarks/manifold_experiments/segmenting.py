@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 import shapeprior as sp
 from manifold_experiments import Bench, Results, mean_dice, picture_rows
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.overlay import overlay
 from shapeprior.model.manifold_method import segment_with_shapes
-from shapeprior.model.outlining import outline_labels, paint
+from shapeprior.model.outlining import paint
+from shapeprior.shape.distance import signed_distance
+from shapeprior.shape.metrics import dice
 
 OCCLUDED = ("turntable-cars", "horses", "hippocampus", "ventricles")
 PRIORS = ("manifold", "pca", "mean")
@@ -28,7 +31,9 @@ def source(bench: Bench) -> Results:
             if noise:
                 spread = noise * np.percentile(image.array, 99)
                 image = image.with_array(image.array + random.normal(0, spread, image.shape))
-            found = [outlined(model, image, prior_weight=w, term=term, start="ellipse") for w in (0, 1)]
+            found = [
+                outlined(model, image, prior_weight=w, term=term, start="ellipse") for w in (0, 1)
+            ]
             scores.append([mean_dice(mask, truth, model.labels) for mask in found])
             for row, mask in zip(pictures.values(), found, strict=True):
                 row.append(overlay(image, mask, model.labels))
@@ -49,25 +54,28 @@ def masks_only(bench: Bench) -> Results:
 
 
 def priors(bench: Bench) -> Results:
-    """Every kind of prior outlines the same evidence, from a model without a network."""
+    """Each kind of prior completes the true mask under the cover, so appearance plays no part."""
+    kinds = [(kind, bending) for bending in (False, True) for kind in PRIORS]
     for task in OCCLUDED:
-        train = bench.data / task / "train"
-        model = sp.learn(train / "masks", train / "images", network=False, jobs=1)
-        weights, scores = model.calibration.weights, []
-        variants = [(model.shapes, weights.with_prior(0))] + [
-            ([with_settings(s, prior=kind, bending=bending) for s in model.shapes], weights)
-            for bending in (True, False)
-            for kind in PRIORS
+        model, scores = bench.model(task), []
+        variants = [
+            [
+                replace(s.prior, settings=replace(s.prior.settings, prior=kind, bending=bending))
+                for s in model.shapes
+            ]
+            for kind, bending in kinds
         ]
-        for image, truth in bench.pairs(task, "occluded"):
-            seen = model.looks.sight(image, sum(shape.pieces for shape in model.shapes))
-            found = (outline_labels(seen.evidence, seen.grid, *variant) for variant in variants)
-            scores.append([mean_dice(paint(f, image.grid), truth, model.labels) for f in found])
+        for (clean, truth), (covered, _) in zip(
+            bench.pairs(task, "test"), bench.pairs(task, "occluded"), strict=True
+        ):
+            hidden = ndimage.binary_closing((clean.as_float() != covered.as_float()).any(axis=-1))
+            for shape, *own in zip(model.shapes, *variants, strict=True):
+                whole = truth == shape.value
+                seen = whole & ~hidden
+                phi = signed_distance(seen, clean.spacing)
+                targets = (prior.track(clean.grid, ~hidden).target(phi) for prior in own)
+                found = [seen, *(seen | (hidden & (target < 0)) for target in targets)]
+                scores.append([dice(mask, whole) for mask in found])
         off, *means = (f"{mean:.3f}" for mean in np.mean(scores, axis=0))
-        measure = f"Occluded `{task}`, {len(scores)} cases: no prior; {', '.join(PRIORS)}; unbent"
+        measure = f"Occluded `{task}`: no prior; {', '.join(PRIORS)}; the same with bending"
         yield measure, f"{off}; {', '.join(means[:3])}; {', '.join(means[3:])}"
-
-
-def with_settings(shape, **changes):
-    settings = replace(shape.prior.settings, **changes)
-    return replace(shape, prior=replace(shape.prior, settings=settings))

@@ -80,14 +80,19 @@ def attracted(manifold, point):
     before = manifold.space.squared_distances(point)
     weights = manifold.triangulation.weights(manifold.embedding.extend(before))
     moved = manifold.attracted(point, before, weights)
-    return moved, weights @ manifold.space.squared_distances(moved) / (weights @ before)
+    # The neighbours differ among themselves, so even their mean has some energy.
+    mean = manifold.space.combine(weights)
+    start, end, least = (
+        weights @ manifold.space.squared_distances(p) for p in (point, moved, mean)
+    )
+    return moved, (end - least) / (start - least)
 
 
 @pytest.mark.parametrize("extension", ["nystrom", "regression"])
 def test_attraction_lowers_the_energy_while_the_embedding_stays_put(space, point, extension):
     manifold = manifold_of(space, extension=extension)
     moved, energy = attracted(manifold, point)
-    assert energy < 0.5
+    assert energy < (0.01 if isinstance(space, VectorSpace) else 0.5)
     np.testing.assert_allclose(manifold.embed(moved), manifold.embed(point), atol=2e-3)
 
 

@@ -18,7 +18,7 @@ _SWELL = 0.03
 _NOISE = 0.02
 _CORRELATION_LENGTH = 0.6
 _NEAR = 0.2
-_LOOSE = 0.18  # the noise of a robust bend
+_LOOSE = 0.25  # the noise of a robust bend
 _STRAY = 2.0  # in median gaps; a robust bend starts to let go there
 
 _ROUNDS = 3

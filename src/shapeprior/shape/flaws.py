@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from shapeprior.shape.prior import ShapePrior
 
 # Lengths in radii of the object.
-_LEAST_GAP = 0.08
-_MARGIN = 0.12
+_LEAST_GAP = 0.06
+_MARGIN = 0.1
 _LEAST_SPREAD = 0.03
 
 _BULKY = 0.5  # depth over length from which a flaw counts in full
