@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ import shapeprior as sp
 from shapeprior.cohort.options import RunOptions
 from shapeprior.cohort.outputs import save_mask
 from shapeprior.cohort.runner import run_cases
+from shapeprior.grid.parallel import in_parts
 
 
 def threshold(case):
@@ -42,6 +45,16 @@ def test_failed_cases_get_a_row_and_the_rest_finish(scans, tmp_path, jobs):
     assert lines[3:] == ["a.b,1,5,,px,ok,", "c,1,,12,mm,ok,"]
     assert {p.name for p in out.glob("[!.]*")} == {"a.b.png", "c.nii.gz", "overlays", "results.csv"}
     assert calls == [("Testing", done, 4) for done in range(5)]
+
+
+@pytest.mark.parametrize(("jobs", "helped"), [(1, False), (3, False), (4, True)])
+def test_spare_threads_help_within_a_case(scans, tmp_path, jobs, helped):
+    def work(case):
+        helpers = in_parts(lambda _: threading.get_ident(), "ab")
+        return [{"helped": threading.get_ident() not in helpers}]
+
+    result = run_cases(work, scans, tmp_path, ["helped"], sp.RunOptions(jobs=jobs), stage="Test")
+    assert [row["helped"] for row in result.rows] == [helped] * 2
 
 
 def test_an_input_is_never_replaced(scans, tmp_path):

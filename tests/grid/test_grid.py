@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -6,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from shapeprior import Image, InputError
 from shapeprior.grid.filters import block_mean, gaussian
 from shapeprior.grid.geometry import Grid
-from shapeprior.grid.parallel import ordered_map
+from shapeprior.grid.parallel import in_parts, ordered_map, with_threads
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import downsample, in_view, resample, resample_labels, sample
 
@@ -41,10 +43,14 @@ def test_gaussian_agrees_with_scipy(shape):
     np.testing.assert_allclose(gaussian(values, sigmas), expected, atol=1e-5)
 
 
-def test_sampling_keeps_channels_apart_and_survives_places_that_are_no_numbers():
-    values = noise((1, 6, 3))
+@pytest.mark.parametrize("channels", [3, 11])
+def test_sampling_keeps_channels_apart_and_survives_places_that_are_no_numbers(channels):
+    volume, places = noise((4, 5, 6, channels)), 3 * noise((300, 3))
+    planes = [ndimage.map_coordinates(volume[..., c], places.T, order=1) for c in range(channels)]
+    np.testing.assert_allclose(sample(volume, places).T, planes, atol=1e-5)
+    values = noise((1, 6, channels))
     places = np.array([[0, 5], [0.4, 1.5], [np.nan, 2], [0, np.inf], [-np.inf, 1e30]])
-    expected = [values[0, 5], values[0, 1:3].mean(axis=0), *[[7, 7, 7]] * 3]
+    expected = [values[0, 5], values[0, 1:3].mean(axis=0), *np.full((3, channels), 7)]
     np.testing.assert_allclose(sample(values, places, fill=7), expected, atol=1e-6)
     np.testing.assert_allclose(sample(values, places)[2:], values[0, [2, 5, 5]], atol=1e-6)
 
@@ -98,3 +104,14 @@ def test_bad_spacing_is_refused(spacing):
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_the_map_keeps_order(jobs):
     assert list(ordered_map(abs, range(0, -20, -1), jobs)) == list(range(20))
+
+
+def test_parts_run_at_once_only_where_threads_are_granted():
+    meeting = threading.Barrier(2, timeout=10)
+
+    def meet(part):
+        meeting.wait()
+        return part
+
+    assert with_threads(2, lambda parts: in_parts(meet, parts), "ab") == ["a", "b"]
+    assert in_parts(lambda _: threading.get_ident(), "ab") == [threading.get_ident()] * 2

@@ -8,6 +8,7 @@ from shapeprior.appearance.convolution import convolve
 from shapeprior.appearance.network import Network
 from shapeprior.appearance.wiring import Wiring, total_stride
 from shapeprior.grid.geometry import Array
+from shapeprior.grid.parallel import in_parts
 
 
 def predict(network: Network, inputs: Array) -> Array:
@@ -16,12 +17,12 @@ def predict(network: Network, inputs: Array) -> Array:
     # Two copies, one sample apart, average away the pattern that the strides leave.
     shift = np.array(network.levels[0].stride) - 1
     spare = -(shape + shift) % multiple + shift
-    first, second = (
-        logits(network, np.pad(inputs, [*zip(s, spare - s, strict=True), (0, 0)], "edge"))[
-            (slice(None), *map(slice, s, s + shape))
-        ]
-        for s in (spare // 2, spare // 2 + shift)
-    )
+
+    def shifted(start: Array) -> Array:
+        padded = np.pad(inputs, [*zip(start, spare - start, strict=True), (0, 0)], "edge")
+        return logits(network, padded)[(slice(None), *map(slice, start, start + shape))]
+
+    first, second = in_parts(shifted, [spare // 2, spare // 2 + shift])
     chances = (first + second) / 2
     classes = chances[:-1]
     classes -= classes.max(axis=0)

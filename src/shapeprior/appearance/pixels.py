@@ -13,6 +13,7 @@ from shapeprior.appearance.features import pixel_features
 from shapeprior.appearance.views import View
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
+from shapeprior.grid.parallel import in_parts
 
 _CHUNK = 4096  # pixels whose activations stay in the cache
 
@@ -69,7 +70,8 @@ class PixelClassifier:
         """
         maps = [m.ravel() for m in (*_feature_maps(values, spacing, guess), *hints)]
         chances = np.zeros((self.label_count + 2, len(maps[0])), np.float32)
-        for start in range(0, len(maps[0]), _CHUNK):
+
+        def classify(start: int) -> None:
             run = slice(start, start + _CHUNK)
             layer = np.array([m[run] for m in maps], np.float32)
             for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
@@ -77,6 +79,8 @@ class PixelClassifier:
                 layer += bias[:, None]
             layer = np.exp(layer - layer.max(axis=0))
             chances[self.classes, run] = layer / layer.sum(axis=0)
+
+        in_parts(classify, range(0, len(maps[0]), _CHUNK))
         chances = chances.reshape(-1, *values.shape[:-1])
         labels, covered = np.ascontiguousarray(np.moveaxis(chances[1:-1], 0, -1)), chances[-1]
         if guess is not None:

@@ -23,7 +23,7 @@ from shapeprior.files.listing import Entry, PathLike, Paths
 from shapeprior.files.tables import read_table
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
-from shapeprior.grid.parallel import Progress, no_progress, ordered_map
+from shapeprior.grid.parallel import Progress, no_progress, ordered_map, with_threads, worker_count
 from shapeprior.report.page import REPORT, RESULTS, Reporter, write_page
 from shapeprior.report.tables import FAILED, split_failures
 
@@ -106,7 +106,9 @@ def run_cases(
         ledger.check_replaceable(WHOLE_RUN, summaries)
         ledger.withdraw(WHOLE_RUN)  # a run that is cut short leaves no table of other results
         progress(stage, 0, len(cases))
-        update = partial(update_case, work, ledger, settings)
+        # With fewer cases than threads, the spare threads help within each case.
+        threads = 1 if options.scheduler else worker_count(options.jobs) // max(len(cases), 1)
+        update = partial(with_threads, threads or 1, partial(update_case, work, ledger, settings))
 
         def failed(case: Case, error: Exception) -> tuple[list[Row], bool]:
             if (standing := give_up(ledger, settings, case)) is not None:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ Outcome = TypeVar("Outcome")
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the units done and the units in all."""
+
+_OWN_THREADS = ContextVar("own_threads", default=1)
 
 
 class SizedExecutor(Executor):
@@ -86,6 +89,23 @@ def ordered_map(
         finally:
             for _, future in pending:
                 future.cancel()
+
+
+def with_threads(count: int, function: Callable[[Item], Outcome], item: Item) -> Outcome:
+    """Return `function(item)`, within which `in_parts` may use `count` threads."""
+    token = _OWN_THREADS.set(count)
+    try:
+        return function(item)
+    finally:
+        _OWN_THREADS.reset(token)
+
+
+def in_parts(function: Callable[[Item], Outcome], parts: Iterable[Item]) -> list[Outcome]:
+    """Map over independent parts of one case: in turn, or on the threads of `with_threads`."""
+    if _OWN_THREADS.get() == 1:
+        return list(map(function, parts))
+    with ThreadPoolExecutor(_OWN_THREADS.get()) as threads:
+        return list(threads.map(function, parts))
 
 
 def _all_cores() -> int:

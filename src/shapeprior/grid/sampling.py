@@ -108,6 +108,22 @@ def _interpolate(volume: Array, places: Array, ways: Array, fill: float, out: Ar
     sy = np.uint64(channels * width * (height > 1))
     sz = np.uint64(channels * width * height * (depth > 1))
     whole = volume.reshape(-1)
+    if channels >= 8:  # enough of them to fill a vector instruction
+        for t in range(count):
+            if places[t] < 0:
+                for c in range(channels):
+                    out[t, c] = fill
+                continue
+            at, dy, dx, dz = (
+                np.uint64(np.int64(places[t])),
+                ways[_Y + t],
+                ways[_X + t],
+                ways[_Z + t],
+            )
+            for c in range(np.uint64(channels)):
+                value = _bilinear(whole, at + c, sy, sx, dy, dx)
+                out[t, c] = value + dz * (_bilinear(whole, at + c + sz, sy, sx, dy, dx) - value)
+        return
     for c in range(channels):
         flat = whole[c:]
         for t in range(count):
