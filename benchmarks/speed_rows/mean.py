@@ -2,27 +2,28 @@
 
 Accuracy is the Dice of every pair of the scans' labels, carried onto the mean. ANTs keeps no
 warps from `build_template`, so each scan is registered to its template once more, untimed. It
-gets intensities scaled to 0 to 1 and the centres joined.
+gets intensities scaled to 0 to 1 and the centres joined, and no affine stage: with its default one
+the labels of these small scans agree far less.
 """
 
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from shapeprior.atlas.means import mean_image
 from shapeprior.files.reading import read_image, read_mask
 from shapeprior.grid.geometry import Array
-from speed_rows import Comparison, Timing, best_time
+from speed_rows import Comparison, Setup, Timing, best_time
 
 SCANS = 10
+SYN_ONLY = {"type_of_transform": "SyNOnly", "initial_transform": "Identity"}
 
 
-def comparisons(data: Path | None) -> Iterator[Comparison]:
-    if data is None:
+def comparisons(setup: Setup) -> Iterator[Comparison]:
+    if not setup.has("hippocampus"):
         return
-    paths = sorted((data / "hippocampus/train/images").iterdir())[:SCANS]
+    paths = setup.files("hippocampus", "train")[:SCANS]
     images = [read_image(path) for path in paths]
     masks = [read_mask(path.parents[1] / "masks" / path.name) for path in paths]
 
@@ -40,10 +41,10 @@ def comparisons(data: Path | None) -> Iterator[Comparison]:
 
         ants.config.set_ants_deterministic(True, 1)
         scans = [centred(np.clip(i.array / np.percentile(i.array, 99), 0, 1)) for i in images]
-        seconds, template = best_time(lambda: ants.build_template(image_list=scans), 1)
+        seconds, template = best_time(lambda: ants.build_template(image_list=scans, **SYN_ONLY), 1)
         carried = []
         for scan, mask in zip(scans, masks, strict=True):
-            warps = ants.registration(template, scan, "SyN")["fwdtransforms"]
+            warps = ants.registration(template, scan, **SYN_ONLY)["fwdtransforms"]
             labels = ants.apply_transforms(template, centred(mask.array), warps, "genericLabel")
             carried.append(labels.numpy())
         return Timing(seconds, agreement(carried))

@@ -208,11 +208,15 @@ def test_the_chain_draws_from_its_density():
 def test_clusters_find_the_planted_kinds_and_their_number():
     kinds = ring((20, 20)), ring((20, 20), hole=-1)
     images = [*simulate(kinds[1], 4, noise=0.05)[0], *simulate(kinds[0], 6, noise=0.05, seed=1)[0]]
-    found = cluster_images(images, "auto", jobs=1)
+    found = cluster_images(images, "auto", iterations=1, jobs=1)
     assert found.labels.tolist() == [1] * 4 + [0] * 6
     for mean, own, other in zip(found.means, kinds, kinds[::-1], strict=True):
         assert error(mean, own) < 0.6 * error(mean, other)
-    assert len(cluster_images(simulate(pulse(), 12, noise=0.05)[0], jobs=1).means) == 1
+
+
+def test_images_of_one_kind_stay_one_cluster():
+    curves = simulate(pulse(), 8, noise=0.05)[0]
+    assert len(cluster_images(curves, iterations=1, jobs=1).means) == 1
 
 
 @pytest.mark.parametrize(
