@@ -72,10 +72,11 @@ class Learned:
         ]
         self.finder = Finder.learn(lessons, frame)
 
-    def find(self, values, count=1, **options):
+    def find(self, values, count=1, relative=True, **options):
         image = Image(values, np.ones(self.ndim))
         normalised = Normalised.of(image, 1, self.scene.grid(image.grid))
-        return self.finder.find(normalised, self.scene, count, **options)
+        scene = self.scene if relative else replace(self.scene, relative=False)
+        return self.finder.find(normalised, scene, count, **options)
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +133,8 @@ def test_an_object_cut_by_the_frame_is_found(learned):
 
 def test_several_objects_are_found_on_a_wider_canvas(flat):
     poses = [Pose.at(place, 1, 0.2) for place in [(40, 40), (80, 130), (45, 230)]]
-    found = flat.find(picture(Grid.regular((120, 280)), poses, np.random.default_rng(7))[0], 4)
+    values = picture(Grid.regular((120, 280)), poses, np.random.default_rng(7))[0]
+    found = flat.find(values, 4, relative=False, anywhere=True)
     for pose in poses:
         assert min(errors(candidate, pose)[0] for candidate in found[:3]) < 1.5
     assert found[3].score < 0.6 * found[2].score

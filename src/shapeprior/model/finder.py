@@ -82,11 +82,13 @@ class Finder:
         count: int,
         allowed: PoseRange | None = None,
         chance: Array | None = None,
+        anywhere: bool = False,
     ) -> list[Candidate]:
         """Return up to `count` distinct poses, the best first.
 
         `allowed` replaces `poses`. `chance` is a map of the object's probability on
-        `scene.grid(image.grid)`, and outweighs the image.
+        `scene.grid(image.grid)`, and outweighs the image. Unless the object may be `anywhere`, the
+        examples' places rank higher, but a score says only how well the image matches.
         """
         grid, zoom = scene.grid(image.grid), scene.zoom(image.grid)
         maps = describe(image.on(grid), grid)
@@ -99,13 +101,19 @@ class Finder:
         place, size = self.habits.of_place(grid), self.habits.of_size(zoom)
         noise, typical = templates.noise, math.log(zoom)
 
+        def penalty(positions: Array) -> Array:
+            return (0 if anywhere else noise) * place(positions)
+
         def judge(sums: Array, positions: Array, log_scales: Array) -> Array:
             # A small window packs more into each cell, and matches by accident more often.
             larger = log_scales - typical
-            nats = place(positions) - larger + (size(log_scales) if usual_sizes else 0)
-            return sums * np.exp(power * larger) - noise * nats
+            nats = (size(log_scales) if usual_sizes else 0) - larger
+            return sums * np.exp(power * larger) - noise * nats - penalty(positions)
 
-        found = find_poses(searched, grid, templates, allowed, count, judge)
+        found = [
+            replace(c, score=c.score + float(penalty(c.pose.position[None])[0]))
+            for c in find_poses(searched, grid, templates, allowed, count, judge)
+        ]
         if self.details is None or chance is not None:
             return found
         first = found[0].score

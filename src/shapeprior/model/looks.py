@@ -106,10 +106,28 @@ class Looks:
         self, image: Normalised, pieces: int, count: int = 1, allowed: PoseRange | None = None
     ) -> list[Sighting]:
         """Return from 1 to `count` different sightings, the firmest first."""
-        seen: list[Sighting] = []
-        for scene in self._scenes(image.grid):
-            if count > 1 or not any(s.score > _CONVINCING for s in seen):
-                seen += self._search(image, scene, pieces, count, allowed)
+        searches = [
+            self._search(image, scene, count, allowed) for scene in self._scenes(image.grid)
+        ]
+        (best, *others), grid, chance = max(searches, key=lambda search: search[0][0].score)
+
+        def examine(match: Candidate) -> Sighting:
+            """Follow a match, and cut its score where the whole scene denies it."""
+            seen = self.follow(image, match.pose, pieces)
+            if chance is None:
+                support = 0.3 + 0.7 * float(np.clip(match.score / _CLEAR_MATCH, 0, 1))
+            else:
+                support = 0.8 + 0.2 * soft_dice(resample(chance, grid, seen.grid, 0), seen.inside)
+            return replace(seen, score=seen.score * support)
+
+        others = [match for match in others if match.score > _FAINTEST * best.score]
+        seen = [examine(match) for match in [best, *others[: count - 1]]]
+        # A pixel classifier is too sure of anything in its frame to choose between matches.
+        if chance is not None:
+            smaller = replace(best, pose=replace(best.pose, scale=0.65 * best.pose.scale))
+            for match in [*others[count - 1 :], smaller]:
+                if sum(s.score > _CONVINCING for s in seen) < count:
+                    seen.append(examine(match))
         kept: list[Sighting] = []
         for sighting in sorted(seen, key=lambda s: -s.score):
             if not any(sighting.repeats(other) for other in kept):
@@ -124,32 +142,14 @@ class Looks:
         return [self.scene]
 
     def _search(
-        self, image: Normalised, scene: Scene, pieces: int, count: int, allowed: PoseRange | None
-    ) -> list[Sighting]:
-        """Follow the best matches. A sighting's score is cut where the whole scene denies it."""
+        self, image: Normalised, scene: Scene, count: int, allowed: PoseRange | None
+    ) -> tuple[list[Candidate], Grid, Array | None]:
+        """Return some matches, the scene's grid, and there any networks' chance of the object."""
         grid, chance = scene.grid(image.grid), None
         if self.reader is None:
             inputs = network_inputs(self._hinted(image.on(grid)), np.ones(grid.shape), None)
             chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
-
-        def examine(match: Candidate) -> Sighting:
-            seen = self.follow(image, match.pose, pieces)
-            if chance is None:
-                support = 0.3 + 0.7 * float(np.clip(match.score / _CLEAR_MATCH, 0, 1))
-            else:
-                support = 0.8 + 0.2 * soft_dice(resample(chance, grid, seen.grid, 0), seen.inside)
-            return replace(seen, score=seen.score * support)
-
-        best, *others = self.finder.find(image, scene, count + 2, allowed, chance)
-        others = [match for match in others if match.score > _FAINTEST * best.score]
-        seen = [examine(match) for match in [best, *others[: count - 1]]]
-        # A pixel classifier is too sure of anything in its frame to choose between matches.
-        if chance is not None:
-            smaller = replace(best, pose=replace(best.pose, scale=0.65 * best.pose.scale))
-            for match in [*others[count - 1 :], smaller]:
-                if sum(s.score > _CONVINCING for s in seen) < count:
-                    seen.append(examine(match))
-        return seen
+        return self.finder.find(image, scene, count + 2, allowed, chance, count > 1), grid, chance
 
     def follow(self, image: Normalised, pose: Pose, pieces: int) -> Sighting:
         """Weigh the evidence at `pose`, and move the frame until it is centred on the object."""

@@ -150,7 +150,7 @@ def paint(results: Mapping[int, LabelResult], grid: Grid) -> Array:
     between = np.zeros(target.shape, bool)
     for value, level_set in level_sets:
         phi = resample(level_set.array, level_set.grid, target, fill=np.inf)
-        between |= phi + nearest < 0.6 * level_set.spacing.min()
+        between |= phi + nearest < 0.85 * level_set.spacing.min()
         labels[phi < nearest] = value
         np.minimum(nearest, phi, out=nearest)
     labels[(nearest >= 0) & ~between] = 0
