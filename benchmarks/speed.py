@@ -1,34 +1,28 @@
-"""Time shapeprior against its peers, side by side on one thread, and print a Markdown table.
+"""Time shapeprior, alone and against its peers, and print Markdown tables. It needs Linux.
 
-Each module in speed_rows/ is a ROW. It defines `comparisons(data)`, which takes the data folder
-(or None) and yields a `Comparison` for each piece of work. A row imports a peer inside that
-peer's function, so that a missing package skips only that peer.
+Each module in speed_rows/ is a ROW. Most define `comparisons(setup)`, which yields a `Comparison`
+for each piece of work: those run on one thread and share a table. They import a peer inside that
+peer's function, so that a missing package skips only that peer. The others define `table(setup)`,
+which yields a header and then rows.
 """
 
 import argparse
 import importlib
+import itertools
 import os
 import pkgutil
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from speed_rows import Comparison, Timing
+from speed_rows import THREAD_VARIABLES, Comparison, Setup, Timing, duration
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
 HEADER = ("Work", "Our time", "Our accuracy", "Peer", "Its time", "Its accuracy", "Times faster")
 
 
 def cells(timing: Timing) -> tuple[str, str]:
-    seconds = timing.seconds
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms", timing.accuracy
+    return duration(timing.seconds), timing.accuracy
 
 
 def table_rows(comparison: Comparison) -> Iterator[tuple[str, ...]]:
@@ -51,25 +45,73 @@ def table_rows(comparison: Comparison) -> Iterator[tuple[str, ...]]:
         yield comparison.work, *cells(ours), "", "", "", ""
 
 
-def main() -> None:
-    folder = Path(__file__).with_name("speed_rows")
-    known = [module.name for module in pkgutil.iter_modules([str(folder)])]
+def show(table: Iterable[tuple[str, ...]]) -> None:
+    for number, line in enumerate(table):
+        print(f"| {' | '.join(line)} |" + ("" if number else "\n" + "|---" * len(line) + "|"))
+        sys.stdout.flush()
+    print()
+
+
+def task_steps(text: str) -> tuple[str, int]:
+    task, _, count = text.partition("=")
+    return task, int(count)
+
+
+def parse(known: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(known)}")
-    parser.add_argument("--data", type=Path, metavar="DIR", help="a folder of tasks")
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(known)}")
+    add("--data", type=Path, metavar="DIR", help="a folder of tasks")
+    add("--tasks", nargs="+", metavar="TASK", help="only these, in the row segment")
+    add(
+        "--models",
+        type=Path,
+        default=Path("benchmarks/output/models"),
+        metavar="DIR",
+        help="holds TASK.model and TASK-no-network.model; missing ones are learned",
+    )
+    add(
+        "--steps",
+        type=task_steps,
+        nargs="+",
+        default=[],
+        metavar="TASK=N",
+        help="the tasks of the row learning, and the steps for each",
+    )
+    add("--peer-cases", type=int, default=2, metavar="N", help="cases that fusion segments")
+    add("--all-cores", action="store_true", help="add wall times to the row commands")
     options = parser.parse_args()
     if unknown := [row for row in options.rows if row not in known]:
         parser.error(f"no row named {', '.join(unknown)}; choose from {', '.join(known)}")
     if options.data is not None and not options.data.is_dir():
         parser.error(f"{options.data} is not a folder")
+    return options
 
+
+def main() -> None:
+    folder = Path(__file__).with_name("speed_rows")
+    known = [module.name for module in pkgutil.iter_modules([str(folder)])]
+    options = parse(known)
     # The libraries read these when they are first imported, which the rows do.
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
-    table = [HEADER, ("---",) * len(HEADER)]
-    for row in options.rows or known:
-        for comparison in importlib.import_module(f"speed_rows.{row}").comparisons(options.data):
-            table.extend(table_rows(comparison))
-    print("\n".join(f"| {' | '.join(line)} |" for line in table))
+    modules = [importlib.import_module(f"speed_rows.{row}") for row in options.rows or known]
+    with tempfile.TemporaryDirectory() as scratch:
+        setup = Setup(
+            Path(scratch),
+            options.data,
+            options.tasks,
+            options.models,
+            dict(options.steps),
+            options.peer_cases,
+            options.all_cores,
+        )
+        compared = [module for module in modules if hasattr(module, "comparisons")]
+        if compared:
+            comparisons = (each for module in compared for each in module.comparisons(setup))
+            show(itertools.chain([HEADER], (row for c in comparisons for row in table_rows(c))))
+        for module in modules:
+            if module not in compared:
+                show(module.table(setup))
 
 
 if __name__ == "__main__":

@@ -7,20 +7,19 @@ is stopped at the first number of steps, of a series that grows by a half, that 
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from shapeprior.levelset.contours import evolve
 from shapeprior.shape.metrics import dice
-from speed_rows import Comparison, Timing, best_time
+from speed_rows import Comparison, Setup, Timing, best_time
 
 SIDE, NOISE, GOOD = 512, 0.25, 0.99
 DISCS = [(250, 240, 90), (100, 110, 45), (400, 120, 60), (130, 400, 55), (390, 400, 35)]
 BOX = (slice(128, 384), slice(128, 384))
 
 
-def comparisons(data: Path | None) -> Iterator[Comparison]:
+def comparisons(setup: Setup) -> Iterator[Comparison]:
     rows, columns = np.indices((SIDE, SIDE))
     truth = np.any([np.hypot(rows - y, columns - x) < r for y, x, r in DISCS], axis=0)
     image = (truth + np.random.default_rng(0).normal(0, NOISE, truth.shape)).astype(np.float32)

@@ -9,14 +9,13 @@ Accuracy is the Dice of a run that is long enough to settle.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.levelset.engine import evolve_contour
 from shapeprior.levelset.terms import Edges
-from speed_rows import Comparison, Timing, best_time
+from speed_rows import Comparison, Setup, Timing, best_time
 
 GRID = Grid.regular((140, 75, 60))
 RADII = np.array([50, 24, 18])
@@ -24,7 +23,7 @@ START_SCALE = 0.5
 SHORT, SETTLED = 4, 400  # steps
 
 
-def comparisons(data: Path | None) -> Iterator[Comparison]:
+def comparisons(setup: Setup) -> Iterator[Comparison]:
     radius = np.linalg.norm((GRID.points() - GRID.centre) / RADII, axis=-1)
     truth, start = radius < 1, ((radius - START_SCALE) * RADII.min()).astype(np.float32)
     edges = Edges(truth + np.random.default_rng(0).normal(0, 0.1, GRID.shape))

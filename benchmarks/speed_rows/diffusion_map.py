@@ -24,7 +24,7 @@ WORKS = (
 )
 
 
-def comparisons(data):
+def comparisons(setup):
     from speed_rows import Comparison, Timing
 
     def timing(library, number):

@@ -8,7 +8,6 @@ within half a radius of the true one.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -21,16 +20,16 @@ from shapeprior.model.framing import moments
 from shapeprior.model.preparation import prepare
 from shapeprior.search.matching import pose_lattice
 from shapeprior.search.templates import group_shapes
-from speed_rows import Comparison, Timing, best_time
+from speed_rows import Comparison, Setup, Timing, best_time
 
 TASK, CASES = "arms", 8
 
 
-def comparisons(data: Path | None) -> Iterator[Comparison]:
-    if data is None or not (data / TASK).is_dir():
+def comparisons(setup: Setup) -> Iterator[Comparison]:
+    if not setup.has(TASK):
         return
     examples, cases = (
-        load_examples(data / TASK / split / "masks", data / TASK / split / "images")
+        load_examples(setup.data / TASK / split / "masks", setup.data / TASK / split / "images")
         for split in ("train", "test")
     )
     looks, lessons = prepare(examples, (255,), 1)

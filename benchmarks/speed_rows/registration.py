@@ -7,7 +7,7 @@ for shapeprior. greedy gets intensities scaled to 0 to 1 and the centres joined.
 
 import io
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +15,18 @@ from shapeprior.deform.registration import register
 from shapeprior.files.reading import read_image, read_mask
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
-from speed_rows import Comparison, Timing, best_time
+from speed_rows import Comparison, Setup, Timing, best_time
 
 PAIRS = 8
 
 
-def comparisons(data: Path | None) -> Iterator[Comparison]:
-    if data is None:
+def comparisons(setup: Setup) -> Iterator[Comparison]:
+    if not setup.has("hippocampus"):
         return
     cases = [
         [
             (read_image(path), read_mask(path.parents[1] / "masks" / path.name))
-            for path in sorted((data / "hippocampus" / split / "images").iterdir())[:PAIRS]
+            for path in setup.files("hippocampus", split)[:PAIRS]
         ]
         for split in ("test", "train")
     ]
@@ -59,26 +59,41 @@ def comparisons(data: Path | None) -> Iterator[Comparison]:
 
 def greedy(fixed: Image, moving: Image, labels: Image) -> Array:
     import SimpleITK as sitk
+
+    f, m = (centred(i, scaled(i)) for i in (fixed, moving))
+    warp = greedy_transform(f, m, "40x0", "40x20")
+    warped = sitk.Resample(centred(labels, labels.array), f, warp, sitk.sitkNearestNeighbor)
+    return sitk.GetArrayFromImage(warped).T
+
+
+def scaled(image: Image) -> Array:
+    return np.clip(image.array / np.percentile(image.array, 99), 0, 1)
+
+
+def centred(like: Image, values: Array) -> Any:
+    """Return a SimpleITK image with the spacing of `like` and its centre at the origin."""
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(values.astype(np.float32).T)
+    image.SetSpacing(like.spacing.tolist())
+    image.SetOrigin((like.spacing * (1 - np.array(values.shape)) / 2).tolist())
+    return image
+
+
+def greedy_transform(fixed: Any, moving: Any, affine_steps: str, steps: str) -> Any:
+    """Register two SimpleITK images, with greedy's steps for each level of its two stages."""
+    import SimpleITK as sitk
     from picsl_greedy import GreedyFloat3D
 
-    def centred(values: Array) -> "sitk.Image":
-        image = sitk.GetImageFromArray(values.astype(np.float32).T)
-        image.SetOrigin([-(n - 1) / 2 for n in values.shape])
-        return image
-
-    f, m = (centred(np.clip(i.array / np.percentile(i.array, 99), 0, 1)) for i in (fixed, moving))
-    tool, common = GreedyFloat3D(), "-threads 1 -V 0 -m NCC 2x2x2 -i f m"
-    tool.execute(
-        f"{common} -a -dof 12 -ia-identity -n 40x0 -o A", f=f, m=m, A=None, out=io.StringIO()
-    )
-    tool.execute(f"{common} -it A -n 40x20 -s 2vox 0.7vox -e 0.5 -o W", W=None, out=io.StringIO())
+    tool, common, out = GreedyFloat3D(), "-threads 1 -V 0 -m NCC 2x2x2 -i f m", io.StringIO()
+    linear = f"{common} -a -dof 12 -ia-identity -n {affine_steps} -o A"
+    tool.execute(linear, f=fixed, m=moving, A=None, out=out)
+    tool.execute(f"{common} -it A -n {steps} -s 2vox 0.7vox -e 0.5 -o W", W=None, out=out)
     flip = np.diag([-1, -1, 1, 1])
     affine = flip @ tool["A"] @ flip
-    transform = sitk.CompositeTransform(
+    return sitk.CompositeTransform(
         [
             sitk.AffineTransform(affine[:3, :3].ravel(), affine[:3, 3]),
             sitk.DisplacementFieldTransform(sitk.Cast(tool["W"], sitk.sitkVectorFloat64)),
         ]
     )
-    warped = sitk.Resample(centred(labels.array), f, transform, sitk.sitkNearestNeighbor)
-    return sitk.GetArrayFromImage(warped).T
