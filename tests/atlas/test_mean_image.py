@@ -216,7 +216,7 @@ def test_clusters_find_the_planted_kinds_and_their_number():
 
 def test_images_of_one_kind_stay_one_cluster():
     curves = simulate(pulse(), 8, noise=0.05)[0]
-    assert len(cluster_images(curves, iterations=1, jobs=1).means) == 1
+    assert len(cluster_images(curves, transform="affine", jobs=1).means) == 1
 
 
 @pytest.mark.parametrize(

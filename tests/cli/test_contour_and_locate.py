@@ -94,3 +94,10 @@ def test_locate_refuses_bad_settings(run, tiny_study, flags):
     code, _, error = run("locate", tiny_study / "worms", "in", *flags.split())
     assert code == 2
     assert "not usable" in error
+
+
+def test_locate_refuses_a_model_of_masks_before_it_starts(run):
+    sp.learn([DISC]).save("model")
+    code, rows, error = run("locate", "model", "in")
+    assert (code, rows) == (2, {})
+    assert "--images" in error

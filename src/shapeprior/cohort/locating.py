@@ -37,6 +37,8 @@ def locate_files(
     if options.exports:
         raise InputError("Locating makes no outlines to export. Segment instead.")
     loaded = model if isinstance(model, Model) else load_model(model)
+    if loaded.looks is None:
+        raise InputError("This model knows only masks, so it cannot locate. Learn with --images.")
     loaded.check(**settings)
     return run_cases(
         partial(_locate_case, loaded, settings),
