@@ -228,7 +228,7 @@ def move(phi: Array, rise: Array, active: Array, work: Array) -> float:
         value = work[i + _at(motion.VALUE)] - change
         phi[p] = _with_sign(_least(abs(value), work[i + _at(motion.REACH)]), value)
         rise[p] = work[i + _at(motion.RISE)]
-    return 1.0 / rate
+    return float(1.0 / rate)
 
 
 @kernel
@@ -309,7 +309,7 @@ def enlist(flags: Array, fresh: Array, outer: Array, outers: int, strides: Tripl
     for p in fresh:
         for q in _neighbours(p, flags[_at(p)], strides):
             outer[_at(outers)] = q
-            outers += flags[q] < _LISTED
+            outers += int(flags[q] < _LISTED)
             flags[q] |= _LISTED
     return outers
 

@@ -53,7 +53,8 @@ def find_poses(
 
 def pose_lattice(allowed: PoseRange) -> tuple[list[float], Angles]:
     """Return the scales and the angles that are tried at every position."""
-    scales = np.exp(_lattice(*np.log(allowed.scales), _SCALE_STEP)).tolist()
+    low, high = np.log(allowed.scales)
+    scales = np.exp(_lattice(low, high, _SCALE_STEP)).tolist()
     step = _ANGLE_STEP
     while True:
         angles = tuple(itertools.product(*(_lattice(a, b, step) for a, b in allowed.angles.T)))
@@ -97,8 +98,8 @@ class _Scanner:
             cells = Grid(
                 tuple(2 * reach + 1), homogeneous(np.diag(grid.spacing), -reach * grid.spacing)
             )
-            filters = resample(stacked, turned, cells, fill=0).reshape(-1, channels)
-            filters = (filters @ turning(rotation, channels).T).reshape(cells.size, -1, channels)
+            rows = resample(stacked, turned, cells, fill=0).reshape(-1, channels)
+            filters = (rows @ turning(rotation, channels).T).reshape(cells.size, -1, channels)
             for whole in filters.swapaxes(0, 1).reshape(self._count, -1):
                 taps = np.sort(
                     np.argpartition(-np.abs(whole), _TAPS[grid.ndim])[: _TAPS[grid.ndim]]
@@ -131,7 +132,7 @@ class _Scanner:
         _best_filter(planes.ravel(), starts, self._weights, best, which)
         positions = fine.to_physical(2 * indices)
         scores = judge(best[cells], positions, np.full(len(cells), math.log(scale)))
-        field, peaks = scores.reshape(shape), []
+        field, peaks = scores.reshape(shape), list[Candidate]()
         while len(peaks) < count and np.isfinite(scores[top := scores.argmax()]):
             turn, template = divmod(int(which[cells[top]]), self._count)
             pose = Pose(positions[top], scale, self._rotations[turn])

@@ -54,7 +54,7 @@ class Outlines:
         cells = np.sort(np.argsort(np.abs(flat))[:, : _TAPS[ndim]]).astype(np.int32)
         slopes = np.reshape(np.gradient(maps, axis=tuple(range(1, ndim + 1))), (ndim, *flat.shape))
         normals = np.take_along_axis(slopes, cells[None], axis=-1)
-        orientations = np.stack(outer_products(normals), axis=-1)
+        orientations = np.moveaxis(outer_products(normals), 0, -1).copy()
         return cls(maps < 0, cells, np.take_along_axis(flat, cells, axis=-1), orientations)
 
     def ring(self, offset: float, isotropic: bool) -> Array:
