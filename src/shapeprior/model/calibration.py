@@ -162,19 +162,20 @@ def calibrate(
                 weights, best = other, result
     progress(stage, total, total)
     errors = -np.log(np.maximum(best, 0.3)).mean(axis=0)
+    found = [t.sighting.score for t, (dice, _) in zip(clean, best, strict=False) if dice > 0.5]
     return Calibration(
         weights,
         float(best[: len(clean), 0].mean()),
         float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
-        _least_score([trial.sighting.score for trial in clean], absent),
+        _least_score(found or [0.0], absent),
     )
 
 
 def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
     """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
     usual = float(np.quantile(present, 0.25))
-    highest = usual - max(0.1, 0.8 * (1 - usual))
-    return min(max(max(absent) + 0.05, 0.6 * usual), max(highest, 0.5 * usual))
+    highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05)
+    return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), 0.0)
 
 
 def _without_object(

@@ -155,7 +155,7 @@ def _windows(lessons: Sequence[Lesson], grid: Grid, fine: Grid) -> tuple[Array, 
         sharp.append(window(maps, view.grid, fine, pose)[..., 1:])
         for _ in range(math.ceil(_BACKGROUNDS / len(lessons))):
             position = view.grid.to_physical(rng.uniform(0.15, 0.85, grid.ndim) * view.grid.shape)
-            rotation = lessons[rng.integers(len(lessons))].pose.rotation
+            rotation = lessons[int(rng.integers(len(lessons)))].pose.rotation
             anywhere = replace(pose, position=position, rotation=rotation)
             background.append(window(*level, grid, anywhere))
     return np.array(objects), np.array(background), np.array(sharp)
