@@ -20,8 +20,8 @@ from shapeprior.files.examples import Example, load_examples
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import resample
-from shapeprior.model.framing import moments
 from shapeprior.model.template_method import TemplateMethod
+from shapeprior.shape.alignment import moments
 from shapeprior.shape.metrics import AREA_GRADES, area_error, area_grade, dice
 
 Box = tuple[slice, ...]

@@ -16,10 +16,10 @@ from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import downsample, resample
-from shapeprior.model.framing import moments
 from shapeprior.model.preparation import prepare
 from shapeprior.search.matching import pose_lattice
 from shapeprior.search.templates import group_shapes
+from shapeprior.shape.alignment import moments
 from speed_rows import Comparison, Setup, Timing, best_time
 
 TASK, CASES = "arms", 8

@@ -5,7 +5,6 @@ from .cohort.averaging import mean_files as mean_files
 from .cohort.classifying import classify_files as classify_files
 from .cohort.contouring import contour_files as contour_files
 from .cohort.demo import demo as demo
-from .cohort.evaluation import Evaluation as Evaluation
 from .cohort.evaluation import evaluate as evaluate
 from .cohort.inspecting import inspect_model as inspect_model
 from .cohort.learning import learn_files as learn_files
@@ -14,6 +13,7 @@ from .cohort.options import RunOptions as RunOptions
 from .cohort.registering import register_files as register_files
 from .cohort.repairing import repair_files as repair_files
 from .cohort.reviewing import Review as Review
+from .cohort.scores import Evaluation as Evaluation
 from .cohort.segmenting import segment_files as segment_files
 from .cohort.suggesting import suggest_files as suggest_files
 from .deform.registration import Registration as Registration

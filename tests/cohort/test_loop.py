@@ -102,14 +102,14 @@ def test_an_accepted_mask_outlives_a_new_run(review, scans, tiny_study):
     image, mask = review.load(case)
     review.save(case, image, mask)
     sp.segment_files(tiny_study / "worms", scans, review.folder, method="manifold")
-    assert not np.array_equal(sp.read_mask(review.folder / case.mask_file).array, mask)
+    assert not np.array_equal(sp.read_mask(review.folder / case.entry.mask_file).array, mask)
     assert np.array_equal(review.load(case)[1], mask)
 
 
 def test_someone_elses_correction_is_not_replaced(review):
     case = review.cases[1]
     image, mask = review.load(case)
-    sp.write_image(review.folder / case.mask_file, sp.Image(mask[::-1]))
+    sp.write_image(review.folder / case.entry.mask_file, sp.Image(mask[::-1]))
     with pytest.raises(sp.InputError, match="has changed since"):
         review.save(case, image, mask)
     assert np.array_equal(review.load(case)[1], mask[::-1])

@@ -99,6 +99,9 @@ def test_inputs_and_strangers_are_kept_and_stale_results_are_not(tmp_path):
     assert run(fixed, moving, "-o", tmp_path, "--overwrite", "--moving-labels", labels) == 0
     assert run(fixed, moving, "-o", tmp_path) == 0
     assert not (tmp_path / "warped_labels.png").exists()
+    (tmp_path / "warped.png").write_bytes(labels.read_bytes())
+    assert run(fixed, moving, "-o", tmp_path) == 2
+    assert (tmp_path / "warped.png").read_bytes() == labels.read_bytes()
 
 
 def test_a_diverged_registration_says_so(tmp_path, capsys):

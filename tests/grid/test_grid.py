@@ -75,7 +75,6 @@ def test_poses_compose_like_their_matrices(ndim):
     pose = turned(ndim)
     np.testing.assert_allclose((pose @ pose).matrix, pose.matrix @ pose.matrix)
     np.testing.assert_allclose(pose.inverse().matrix, np.linalg.inv(pose.matrix))
-    np.testing.assert_allclose(Pose.from_matrix(pose.matrix).angles, pose.angles)
 
 
 @pytest.mark.parametrize("angle", [0, 1e-9, 0.3, 2, np.pi - 1e-7])

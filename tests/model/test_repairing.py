@@ -115,8 +115,8 @@ def test_the_prior_restores_a_bite_from_an_ellipsoid(models):
 
 def test_a_blank_image_holds_nothing(models):
     assert not outlined(models[2].shapes, np.zeros((SIZE, SIZE))).any()
-    with pytest.raises(sp.InputError, match="no image term 'lbf'"):
-        outlined(models[2].shapes, np.zeros((SIZE, SIZE)), term="lbf")
+    with pytest.raises(sp.InputError, match="no term 'lbf'"):
+        models[2].segment(np.zeros((SIZE, SIZE)), term="lbf")
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Frame:
         some = np.unique(np.linspace(0, len(sources) - 1, _SURVEYED).astype(int))
         images = (as_image(sources[index], reading) for index in some)
         frames = [cls(at_most(i.grid, _COMPARED[i.ndim]), i.channels, i.unit) for i in images]
-        frames.sort(key=lambda frame: frame.grid.size * frame.grid.cell_volume)
+        frames.sort(key=lambda frame: frame.grid.volume)
         middle = frames[len(frames) // 2]
         return cls(middle.grid, max(frame.channels for frame in frames), middle.unit)
 

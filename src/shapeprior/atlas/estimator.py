@@ -19,7 +19,7 @@ from shapeprior.deform.aligner import reduced
 from shapeprior.deform.optimisers import Optimiser
 from shapeprior.deform.registration import OPTIMISERS, SIMILARITIES, TRANSFORMS
 from shapeprior.deform.similarities import Similarity
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.sampling import resample_labels
 
@@ -77,14 +77,10 @@ class MeanSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for kind, name, known in (
-            ("transform", self.transform, TRANSFORMS),
-            ("similarity", self.similarity or "squared", SIMILARITIES),
-            ("method", self.method, METHODS),
-            ("basis", BASES[0] if self.basis is None else self.basis, BASES),
-        ):
-            if name not in known:
-                raise InputError(f"No {kind} is called {name!r}. Use one of: {', '.join(known)}.")
+        check_choice("transform", self.transform, TRANSFORMS)
+        check_choice("similarity", self.similarity or "squared", SIMILARITIES)
+        check_choice("method", self.method, METHODS)
+        check_choice("basis", BASES[0] if self.basis is None else self.basis, BASES)
         for name in "iterations", "stiffness", "bound", "shrinkage":
             if (size := getattr(self, name)) is not None and not 0 < size < math.inf:
                 raise InputError(f"{name}={size} is not usable. Give a number above zero.")

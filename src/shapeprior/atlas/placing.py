@@ -96,7 +96,7 @@ def typical(members: Sequence[Member]) -> Member:
                 f"{first.name} has {first.channels} channel(s) and {member.name} has "
                 f"{member.channels}. Give images with the same channels."
             )
-    sizes = [(round(math.log(_volume(m.grid)), 2), m.grid.size) for m in members]
+    sizes = [(round(math.log(m.grid.volume), 2), m.grid.size) for m in members]
     return members[sizes.index(sorted(sizes)[len(sizes) // 2])]
 
 
@@ -201,7 +201,7 @@ class Placer:
     def _candidates(self, member: Member, values: Array, own: Grid) -> list[Array]:
         """Return matrices from the canvas to the image; the first joins their centres."""
         small, scales = self.small, [1.0]
-        ratio = (_volume(own) / _volume(small)) ** (1 / own.ndim)
+        ratio = (own.volume / small.volume) ** (1 / own.ndim)
         # Without a physical size, a larger picture may show more, or the same in more pixels.
         if "px" in (member.unit, self.reference.unit) and abs(math.log(ratio)) > 0.02:
             scales = [ratio, 1.0] if abs(math.log(ratio)) > 0.15 else [1.0, ratio]
@@ -228,7 +228,7 @@ class Placer:
         a, b = (
             v[shared] - v[shared].mean() for v in (self.thumbnail, downsample(values, own, target))
         )
-        overlap = count * target.cell_volume / min(_volume(own), _volume(target))
+        overlap = count * target.cell_volume / min(own.volume, target.volume)
         return (
             float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-12)) * min(overlap, 1) ** 0.5
         )
@@ -246,7 +246,3 @@ def _snapped(matrix: Array, canvas: Grid, grid: Grid) -> Array:
     origin = target.affine[:-1, -1]
     nearest = grid.to_physical(np.rint(grid.to_index(origin)))
     return homogeneous(np.eye(grid.ndim), nearest - origin) @ matrix
-
-
-def _volume(grid: Grid) -> float:
-    return grid.size * grid.cell_volume

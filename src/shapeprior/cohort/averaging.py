@@ -15,8 +15,8 @@ from shapeprior.atlas.means import Mean, mean_of
 from shapeprior.atlas.placing import Member, typical
 from shapeprior.cohort.ledger import output_folder
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
-from shapeprior.cohort.runner import Run, cause_of
-from shapeprior.files.listing import Entry, PathLike, Paths
+from shapeprior.cohort.runner import Run, cases_outside, cause_of
+from shapeprior.files.listing import Entry, PathLike, Paths, as_paths
 from shapeprior.files.options import ReadOptions
 from shapeprior.files.reading import read_image
 from shapeprior.files.writing import Row, write_csv, write_image
@@ -111,13 +111,10 @@ def mean_files(
 
 
 def _entries(inputs: Paths, output: Path, options: RunOptions) -> list[Entry]:
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    given = as_paths(inputs)
     if options.scheduler is not None:  # a cluster's workers have working folders of their own
         given = [Path(path).absolute() for path in given]
-    entries, real = options.list_cases(given), output.resolve()
-    if any(Path(path).resolve().is_relative_to(real) for path in given):
-        return entries
-    return [entry for entry in entries if not entry.path.resolve().is_relative_to(real)] or entries
+    return cases_outside(output, given, options, masks=False)
 
 
 def _cause(item: tuple[str, object], error: Exception) -> Any:

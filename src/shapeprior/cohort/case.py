@@ -29,12 +29,8 @@ class Case:
         return self.entry.name
 
     @property
-    def mask_file(self) -> str:
-        return self.name + self.entry.result_extension
-
-    @property
     def mask_path(self) -> Path:
-        return self.folder / self.mask_file
+        return self.folder / self.entry.mask_file
 
     @property
     def overlay_path(self) -> Path:

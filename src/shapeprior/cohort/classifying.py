@@ -1,6 +1,5 @@
 """The `classify` command's call."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from shapeprior.cohort.case import Case
 from shapeprior.cohort.guards import check_outputs
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.runner import Run, run_cases
-from shapeprior.files.listing import Entry, PathLike, Paths
+from shapeprior.files.listing import Entry, PathLike, Paths, as_paths
 from shapeprior.files.writing import Row, write_image
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import Progress, no_progress, worker_count
@@ -41,7 +40,7 @@ def classify_files(
     options, settings = options.split(settings)
     labelled = _examples(Path(examples), Path(output), options)
     entries, classes = [entry for entry, _ in labelled], [name for _, name in labelled]
-    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    inputs = as_paths(inputs)
     options.list_cases(inputs)  # refuse bad paths before the learning
     check_outputs([Path(output) / RESULTS, Path(output) / REPORT])
     progress("Learning", 0, 1)

@@ -136,7 +136,7 @@ class Ledger:
 
     def _path(self, name: str) -> Path:
         key = hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
-        return self.folder / HIDDEN / self.command / f"{key}.json"
+        return self.folder / HIDDEN / self.command.lower() / f"{key}.json"
 
     def _write(self, name: str, record: Record, staged: Path) -> None:
         temporary = staged / ".record"

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from shapeprior.files.writing import Row
-from shapeprior.grid.geometry import Array
+from shapeprior.grid.geometry import Array, bounding_box
 from shapeprior.grid.image import Image
 
 MEASUREMENT_COLUMNS = ("label", "area", "perimeter", "volume", "surface", "diameter", "unit")
@@ -19,21 +19,13 @@ def measure(image: Image, mask: Array, label: int) -> Row:
     "unit" is the unit of length, such as "px" or "mm"; areas are in its square. Holes, and cuts by
     the frame, count as boundary.
     """
-    inside, steps = _cropped(mask == label), image.affine[:-1, :-1]
+    whole, steps = mask == label, image.affine[:-1, :-1]
+    inside = whole[bounding_box(whole)]
     size = float(np.count_nonzero(inside) * image.grid.cell_volume)
     rest = (_boundary(inside, steps), _diameter(inside, steps)) if size else (0.0, 0.0)
     names = ("volume", "surface") if image.ndim == 3 else ("area", "perimeter")
     figures = dict(zip((*names, "diameter"), (size, *rest), strict=True))
     return {"label": int(label), **figures, "unit": image.unit}
-
-
-def _cropped(inside: Array) -> Array:
-    for axis in range(inside.ndim):
-        others = tuple(other for other in range(inside.ndim) if other != axis)
-        used = np.flatnonzero(inside.any(axis=others))
-        side = slice(used[0], used[-1] + 1) if len(used) else slice(0)
-        inside = inside[(slice(None),) * axis + (side,)]
-    return inside
 
 
 def _boundary(inside: Array, steps: Array) -> float:

@@ -1,5 +1,6 @@
 """The `repair` command's call."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,9 +43,7 @@ def repair_files(
     how much of each label changed and how unusual its shape is, and `report.html`. `settings` are
     keywords of `RunOptions`.
     """
-    options, unknown = options.split(settings)
-    if unknown:
-        raise InputError(f"There is no setting '{next(iter(unknown))}'. See RunOptions for them.")
+    options = replace(options, **settings)
     loaded = model if isinstance(model, Model) else load_model(model)
     options.check_exports(loaded.ndim)
     partners: dict[tuple[Path, str], Entry] = {}

@@ -13,12 +13,15 @@ from shapeprior.cohort.case import Case
 from shapeprior.cohort.fingerprints import digest_of, fingerprint
 from shapeprior.cohort.ledger import Ledger, Record
 from shapeprior.cohort.outputs import DRAWN_FROM_MASK, describe_mask
+from shapeprior.files.listing import Entry
 from shapeprior.files.options import ReadOptions
 from shapeprior.files.pairing import on_grid_of
 from shapeprior.files.reading import read_mask
 from shapeprior.files.tables import spacing_of
 from shapeprior.files.writing import Row
 from shapeprior.grid.errors import InputError
+from shapeprior.grid.geometry import Array
+from shapeprior.grid.image import Image
 
 CORRECTED = "corrected"
 
@@ -58,11 +61,21 @@ def give_up(ledger: Ledger, settings: str, case: Case) -> list[Row] | None:
     return None
 
 
+def source_fingerprint(*entries: Entry) -> str:
+    """Return the `Record.source` of a case with these inputs."""
+    return fingerprint([digest_of(file) for entry in entries for file in entry.files])
+
+
+def read_saved_mask(path: Path, image: Image, reading: ReadOptions) -> Array:
+    """Read a mask in an output folder onto the grid of `image`; the inputs' flags do not apply."""
+    as_saved = ReadOptions(invert=False, mask_grid="upright", max_values=reading.max_values)
+    return on_grid_of(read_mask(path, as_saved), image, as_saved).array
+
+
 def _wanted(ledger: Ledger, record: Record, settings: str, case: Case) -> tuple[Record, bool]:
     """Return the fingerprints of up-to-date outputs, and whether the mask has been corrected."""
-    entries = (case.entry, *case.companions)
-    source = fingerprint([digest_of(file) for entry in entries for file in entry.files])
-    corrected = not ledger.overwrite and case.mask_file in ledger.altered(record)
+    source = source_fingerprint(case.entry, *case.companions)
+    corrected = not ledger.overwrite and case.entry.mask_file in ledger.altered(record)
     if corrected and record.source != source:
         raise InputError(
             f"The input has changed since {case.mask_path} was corrected. Move that mask away, "
@@ -84,10 +97,7 @@ def _reading(case: Case) -> object:
 
 def _measure_again(case: Case, corrected: Path, record: Record) -> list[Row]:
     image = case.read_image()
-    as_saved = ReadOptions(
-        invert=False, mask_grid="upright", max_values=case.options.reading.max_values
-    )
-    mask = on_grid_of(read_mask(corrected, as_saved), image, as_saved).array
+    mask = read_saved_mask(corrected, image, case.options.reading)
     earlier = (row["label"] for row in record.rows if row.get("label"))
     labels = sorted({*earlier, *np.unique(mask[mask > 0]).tolist()})
     return [{**row, "status": CORRECTED} for row in describe_mask(case, image, mask, labels)]

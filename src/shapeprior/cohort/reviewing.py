@@ -7,25 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from shapeprior.cohort.fingerprints import digest_of, fingerprint
+from shapeprior.cohort.fingerprints import digest_of
 from shapeprior.cohort.guards import check_outputs
 from shapeprior.cohort.ledger import Ledger, open_ledger
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
-from shapeprior.cohort.resuming import CORRECTED
+from shapeprior.cohort.resuming import CORRECTED, read_saved_mask, source_fingerprint
 from shapeprior.cohort.runner import cases_outside
+from shapeprior.cohort.segmenting import SEGMENTING
 from shapeprior.files.listing import Entry, PathLike, Paths
 from shapeprior.files.names import listed
-from shapeprior.files.options import ReadOptions
-from shapeprior.files.pairing import on_grid_of
-from shapeprior.files.reading import read_image, read_mask
+from shapeprior.files.reading import read_image
 from shapeprior.files.records import read_rows
 from shapeprior.files.writing import write_image
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
 from shapeprior.report.page import RESULTS
-
-_COMMAND = "segmenting"
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,6 @@ class ReviewCase:
     @property
     def name(self) -> str:
         return self.entry.name
-
-    @property
-    def mask_file(self) -> str:
-        return self.name + self.entry.result_extension
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,26 +78,24 @@ class Review:
         return self.folder / CORRECTED
 
     def is_saved(self, case: ReviewCase) -> bool:
-        return (self.corrected / case.mask_file).exists()
+        return (self.corrected / case.entry.mask_file).exists()
 
     def load(self, case: ReviewCase) -> tuple[Image, Array]:
         """Return a case's image, and its mask as a person or else the model last left it."""
-        ledger = Ledger(self.folder, _COMMAND, False, frozenset())
-        record, path = ledger.read(case.name), self.folder / case.mask_file
-        if record.source not in ("", fingerprint([digest_of(file) for file in case.entry.files])):
+        ledger = Ledger(self.folder, SEGMENTING, False, frozenset())
+        record, path = ledger.read(case.name), self.folder / case.entry.mask_file
+        if record.source not in ("", source_fingerprint(case.entry)):
             raise InputError(
                 f"{case.entry} is not the image that {path} was made from. Choose the images that "
                 "were segmented, or segment again."
             )
         image = read_image(case.entry, self.options.reading)
         self._as_loaded[case.name] = _digest(path)
-        if self.is_saved(case) and case.mask_file not in ledger.altered(record):
-            path = self.corrected / case.mask_file
+        if self.is_saved(case) and case.entry.mask_file not in ledger.altered(record):
+            path = self.corrected / case.entry.mask_file
         if not path.exists():
             return image, np.zeros(image.shape, np.uint8)
-        most = self.options.reading.max_values
-        as_saved = ReadOptions(invert=False, mask_grid="upright", max_values=most)
-        return image, on_grid_of(read_mask(path, as_saved), image, as_saved).array
+        return image, read_saved_mask(path, image, self.options.reading)
 
     def save(self, case: ReviewCase, image: Image, mask: Array) -> None:
         """Put `mask` in place of the case's result, and in `corrected` unless it is empty.
@@ -117,10 +108,10 @@ class Review:
                 f"The mask has shape {mask.shape}, and its image {image.shape}. Give a mask of the "
                 "image's size."
             )
-        path, example = self.folder / case.mask_file, self.corrected / case.mask_file
+        path, example = self.folder / case.entry.mask_file, self.corrected / case.entry.mask_file
         read = [file for each in self.cases for file in each.entry.files]
         check_outputs([path, example], read)
-        with open_ledger(self.folder, _COMMAND, (), False):
+        with open_ledger(self.folder, SEGMENTING, (), False):
             if _digest(path) != self._as_loaded.get(case.name):
                 raise InputError(
                     f"{path} has changed since it was opened. Open the case again, or save the "

@@ -19,7 +19,7 @@ from shapeprior.cohort.guards import check_outputs
 from shapeprior.cohort.ledger import HIDDEN, WHOLE_RUN, Record, open_ledger
 from shapeprior.cohort.options import DEFAULT_RUN, RunOptions
 from shapeprior.cohort.resuming import Work, give_up, update_case
-from shapeprior.files.listing import Entry, PathLike, Paths
+from shapeprior.files.listing import Entry, PathLike, Paths, as_paths
 from shapeprior.files.tables import read_table
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
@@ -100,7 +100,7 @@ def run_cases(
     reused = 0
     with (
         _naming_a_full_disk(output),
-        open_ledger(output, stage.lower(), read, options.overwrite) as ledger,
+        open_ledger(output, stage, read, options.overwrite) as ledger,
         options.executor() as executor,
     ):
         ledger.check_replaceable(WHOLE_RUN, summaries)
@@ -139,11 +139,13 @@ def cause_of(error: Exception, origin: object) -> str:
 
 def cases_outside(output: Path, inputs: Paths, options: RunOptions, masks: bool) -> list[Entry]:
     """List the cases, less the results that a recursive listing finds in the output folder."""
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    given = as_paths(inputs)
     entries, real = options.list_cases(given, masks), output.resolve()
     roots = [Path(path).resolve() for path in given]
     if (output / HIDDEN).is_dir() and not any(root.is_relative_to(real) for root in roots):
-        return [entry for entry in entries if not entry.path.parent.resolve().is_relative_to(real)]
+        entries = [e for e in entries if not e.path.parent.resolve().is_relative_to(real)]
+    if not entries:
+        raise InputError(f"The only images are the results in {output}. Give other inputs.")
     return entries
 
 

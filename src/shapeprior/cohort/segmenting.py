@@ -17,6 +17,9 @@ from shapeprior.model.model import Model, load_model
 from shapeprior.model.outlining import paint
 from shapeprior.report.outlines import segment_page
 
+SEGMENTING = "Segmenting"
+"""The stage of this command, which also names its ledger."""
+
 _COLUMNS = ("confidence", "review", "novelty", "nearest_examples")
 _COORDINATES = ("coordinate_1", "coordinate_2")
 
@@ -47,7 +50,7 @@ def segment_files(
         output,
         ["instance", *MEASUREMENT_COLUMNS, *_COLUMNS, *_COORDINATES],
         options,
-        stage="Segmenting",
+        stage=SEGMENTING,
         also_read=[] if isinstance(model, Model) else [model],
         reporter=partial(segment_page, loaded),
         progress=progress,

@@ -1,6 +1,6 @@
 """The `suggest` command's call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,9 +54,7 @@ def suggest_files(
     doubts, and if it is given as a path, its own examples are left out. `settings` are keywords
     of `RunOptions`.
     """
-    options, unknown = options.split(settings)
-    if unknown:
-        raise TypeError(f"suggest_files has no setting {next(iter(unknown))!r}")
+    options = replace(options, **settings)
     if count < 1:
         raise InputError(f"{count} suggestions are not usable. Ask for 1 or more.")
     entries = options.list_cases(inputs)

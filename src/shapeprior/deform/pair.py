@@ -36,7 +36,7 @@ class Pair:
     @property
     def zoom(self) -> float:
         """How many times longer the moving image's field of view is."""
-        return (_volume(self.other) / _volume(self.grid)) ** (1 / self.grid.ndim)
+        return (self.other.volume / self.grid.volume) ** (1 / self.grid.ndim)
 
     def factors(self) -> list[float]:
         """Return the pyramid's levels, coarsest first, in multiples of the finest fixed spacing."""
@@ -110,7 +110,7 @@ class Pair:
         probe = self.grid.resized(tuple(min(n, 32) for n in self.grid.shape))
         back = Grid(self.other.shape, self.grid.affine @ np.linalg.inv(placing))
         common = np.count_nonzero(in_view(back, probe)) * probe.cell_volume
-        return min(common / min(_volume(self.grid), _volume(back)), 1)
+        return min(common / min(self.grid.volume, back.volume), 1)
 
 
 def _merit(similarity: Similarity, mismatch: float) -> float:
@@ -118,7 +118,3 @@ def _merit(similarity: Similarity, mismatch: float) -> float:
     if isinstance(similarity, SquaredDifference):
         return 1 / (mismatch + 1e-9)
     return -mismatch if isinstance(similarity, MutualInformation) else 1 - mismatch
-
-
-def _volume(grid: Grid) -> float:
-    return grid.size * grid.cell_volume

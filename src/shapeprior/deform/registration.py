@@ -21,7 +21,7 @@ from shapeprior.deform.similarities import (
 )
 from shapeprior.deform.transforms import LINEAR_KINDS, Flow, Linear, Spline, Transform
 from shapeprior.grid.display import Displayed
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 
@@ -170,13 +170,9 @@ def _spline(grid: Grid, transform: str, knot_spacing: float | None) -> Spline:
 
 
 def _check(fixed: Image, moving: Image, transform: str, similarity: str, optimiser: str) -> None:
-    for kind, name, known in (
-        ("transform", transform, TRANSFORMS),
-        ("similarity", similarity, SIMILARITIES),
-        ("optimiser", optimiser, OPTIMISERS),
-    ):
-        if name not in known:
-            raise InputError(f"No {kind} is called {name!r}. Use one of: {', '.join(known)}.")
+    check_choice("transform", transform, TRANSFORMS)
+    check_choice("similarity", similarity, SIMILARITIES)
+    check_choice("optimiser", optimiser, OPTIMISERS)
     if fixed.ndim != moving.ndim:
         raise InputError(
             f"The fixed image is {fixed.ndim}D and the moving one {moving.ndim}D. "

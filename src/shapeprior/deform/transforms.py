@@ -24,7 +24,7 @@ from shapeprior.deform.splines import (
     smoother,
     spline_basis,
 )
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 
 Pullback = Callable[[Array], Array]
@@ -90,8 +90,7 @@ class Linear(Transform):
 
     def __init__(self, grid: Grid | tuple[int, ...], kind: str = "affine") -> None:
         super().__init__(grid)
-        if kind not in LINEAR_KINDS:
-            raise InputError(f"No linear transform is called {kind!r}. Use one of {LINEAR_KINDS}.")
+        check_choice("linear transform", kind, LINEAR_KINDS)
         grid = self.grid
         ndim, unit = grid.ndim, float(grid.spacing.min())
         axes = np.eye(ndim)

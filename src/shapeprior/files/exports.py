@@ -11,7 +11,7 @@ from shapeprior.files.headers import header_of
 from shapeprior.files.listing import PathLike
 from shapeprior.files.writing import write_image
 from shapeprior.grid.errors import InputError
-from shapeprior.grid.geometry import Array, transform_points
+from shapeprior.grid.geometry import Array, bounding_box, transform_points
 from shapeprior.grid.image import Image
 
 
@@ -113,10 +113,8 @@ def _labels(values: Array, labels: Sequence[int] | None) -> list[int]:
 
 def _padded(inside: Array) -> tuple[Array, Array]:
     """Return the object's box with a margin of background, as floats, and its first index."""
-    axes = set(range(inside.ndim))
-    spans = [np.flatnonzero(inside.any(axis=tuple(axes - {axis}))) for axis in sorted(axes)]
-    box = inside[tuple(slice(span[0], span[-1] + 1) for span in spans)]
-    return np.pad(box, 1).astype(np.float32), np.array([span[0] - 1 for span in spans])
+    box = bounding_box(inside)
+    return np.pad(inside[box], 1).astype(np.float32), np.array([side.start - 1 for side in box])
 
 
 def _surface(mask: Image, label: int | None) -> tuple[Array, Array]:

@@ -22,6 +22,7 @@ from shapeprior.files.options import ReadOptions, millimetres
 from shapeprior.files.segments import merge_segments
 from shapeprior.files.sidecars import text_fields
 from shapeprior.grid.errors import InputError
+from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
 
 
@@ -82,8 +83,16 @@ def write(path: Path, image: Image) -> None:
     ndim, unit = source.ndim, source.unit if is_nrrd else "mm"
     lps = (LPS_TO_RAS @ world)[:ndim] / millimetres(unit)
     stored = values.transpose(2, 1, 0, 3)[0 if ndim == 2 else ...]
-    several = image.channels > 1
-    result: Any = SimpleITK.GetImageFromArray(stored if several else stored[..., 0], several)
+    save(path, stored if image.channels > 1 else stored[..., 0], lps)
+    if unit != "mm":  # ITK neither reads nor writes units
+        line = "\nspace units:" + f' "{unit}"' * ndim + "\nspace origin:"
+        path.write_bytes(path.read_bytes().replace(b"\nspace origin:", line.encode(), 1))
+
+
+def save(path: Path, stored: Array, lps: Array) -> None:
+    """Write `stored` ([z,] y, x[, channels]); `lps` (d, 4) takes its (x, y, z) to ITK's space."""
+    ndim = len(lps)
+    result: Any = SimpleITK.GetImageFromArray(stored, stored.ndim > ndim)
     spacing = np.linalg.norm(lps[:, :ndim], axis=0)
     result.SetSpacing(spacing.tolist())
     result.SetDirection((lps[:, :ndim] / spacing).ravel().tolist())
@@ -92,6 +101,3 @@ def write(path: Path, image: Image) -> None:
         SimpleITK.WriteImage(result, str(path), useCompression=True)
     except RuntimeError as error:
         raise OSError("the disk refused it") from error
-    if unit != "mm":  # ITK neither reads nor writes units
-        line = "\nspace units:" + f' "{unit}"' * ndim + "\nspace origin:"
-        path.write_bytes(path.read_bytes().replace(b"\nspace origin:", line.encode(), 1))

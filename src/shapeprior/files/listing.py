@@ -68,6 +68,11 @@ class Entry:
         return kind.result_extension
 
     @property
+    def mask_file(self) -> str:
+        """The path of its mask within an output folder."""
+        return self.name + self.result_extension
+
+    @property
     def is_annotation(self) -> bool:
         """Whether its format holds only masks."""
         return extension_of(self.path) in (".json", ".seg.nrrd")
@@ -77,6 +82,11 @@ class Entry:
 
     def __str__(self) -> str:
         return f"{self.path} ({self.picture})" if self.picture else str(self.path)
+
+
+def as_paths(inputs: Paths) -> list[PathLike]:
+    """Return one path, or several, as a list that can be walked more than once."""
+    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
 
 
 def list_cases(
@@ -100,7 +110,7 @@ def list_cases(
 def find_cases(inputs: Paths, recursive: bool, options: ReadOptions, masks: bool) -> list[Entry]:
     """Like `list_cases`, but names may repeat."""
     entries: list[Entry] = []
-    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+    for given in as_paths(inputs):
         path = Path(given)
         if isinstance(given, Entry):
             entries.append(given)
@@ -148,7 +158,7 @@ def entry_of(source: PathLike) -> Entry:
 
 def list_files(inputs: Paths, *, recursive: bool = False) -> list[Path]:
     """Return every file that the inputs hold, as images or as masks, each once and in order."""
-    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    inputs = as_paths(inputs)
     found = (find_cases(inputs, recursive, DEFAULTS, masks) for masks in (False, True))
     return list(dict.fromkeys(file for part in found for entry in part for file in entry.files))
 

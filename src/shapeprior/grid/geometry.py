@@ -26,6 +26,16 @@ def transform_points(matrix: Array, points: ArrayLike) -> Array:
     return np.asarray(points) @ matrix[:-1, :-1].T + matrix[:-1, -1]
 
 
+def bounding_box(inside: Array) -> tuple[slice, ...]:
+    """Return the tightest slices around the values that are not 0; empty ones if all are."""
+    box: tuple[slice, ...] = ()
+    for axis in range(inside.ndim):
+        others = tuple(other for other in range(inside.ndim) if other != axis)
+        used = np.flatnonzero(inside[box].any(axis=others))
+        box += (slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0, 0),)
+    return box
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """A lattice in 1, 2 or 3 dimensions.
@@ -71,6 +81,21 @@ class Grid:
     def cell_volume(self) -> float:
         """Physical length, area or volume of one sample."""
         return abs(float(np.linalg.det(self.affine[:-1, :-1])))
+
+    @property
+    def volume(self) -> float:
+        """Physical length, area or volume of the field of view."""
+        return self.size * self.cell_volume
+
+    @property
+    def side(self) -> float:
+        """Side of the square or cube with that volume."""
+        return self.volume ** (1 / self.ndim)
+
+    @property
+    def diagonal(self) -> float:
+        """Physical diagonal of the field of view, taking its axes as perpendicular."""
+        return float(np.linalg.norm(self.spacing * self.shape))
 
     @property
     def centre(self) -> Array:

@@ -58,12 +58,6 @@ class Pose:
         rotation = np.eye(len(position)) if angles is None else rotation_matrix(angles)
         return cls(position, float(scale), rotation)
 
-    @classmethod
-    def from_matrix(cls, matrix: Array) -> Pose:
-        """Return the pose nearest to a (d + 1, d + 1) matrix of positive determinant."""
-        left, stretches, right = np.linalg.svd(matrix[:-1, :-1])
-        return cls(matrix[:-1, -1].copy(), float(np.exp(np.log(stretches).mean())), left @ right)
-
     @property
     def matrix(self) -> Array:
         return homogeneous(self.scale * self.rotation, self.position)

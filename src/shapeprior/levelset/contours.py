@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapeprior.files.reading import Source, as_image, as_mask
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.levelset.engine import Evolution, evolve_contour
@@ -61,8 +61,7 @@ class ContourSettings:
     max_steps: int = 2000
 
     def __post_init__(self) -> None:
-        if self.term not in TERMS:
-            raise InputError(f"There is no term '{self.term}'. Choose from {', '.join(TERMS)}.")
+        check_choice("term", self.term, TERMS)
         lowest = {"sigma": 0.5, "smoothing": 0, "template_weight": 0, "regulariser": 0}
         for name, least in {**lowest, "balloon": -100, "max_steps": 1}.items():
             value = getattr(self, name)
@@ -173,8 +172,7 @@ def _image_term(
 ) -> Term:
     """Build the chosen term; `close` says that `start` is near the outline already."""
     step = float(grid.spacing.min())
-    side = (grid.size * grid.cell_volume) ** (1 / grid.ndim)
-    sigma = max(_SIGMA * side, 3 * step) if chosen.sigma is None else chosen.sigma * step
+    sigma = max(_SIGMA * grid.side, 3 * step) if chosen.sigma is None else chosen.sigma * step
     if chosen.term == "lbf":
         return LocalBinaryFitting(values, sigma, everywhere=everywhere)
     if chosen.term == "chan-vese":

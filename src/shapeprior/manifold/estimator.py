@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.geometry import Array
 from shapeprior.manifold.diffusion import Embedding
 from shapeprior.manifold.graph import MOST_DENSE, graph_kind, neighbour_gaps
@@ -168,10 +168,7 @@ class DiffusionMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
     def _settings(self) -> MapSettings:
-        if self.metric not in ("euclidean", "precomputed"):
-            raise InputError(
-                f"There is no metric {self.metric!r}. Choose 'euclidean' or 'precomputed'."
-            )
+        check_choice("metric", self.metric, ("euclidean", "precomputed"))
         return MapSettings(
             dimension=self.n_components,
             bandwidth=self.bandwidth,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Literal, get_args, get_origin
 
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 
 GraphKind = Literal["auto", "full", "knn", "ball"]
 EmbeddingKind = Literal["diffusion", "unnormalised", "normalised", "random-walk"]
@@ -45,9 +45,8 @@ class MapSettings:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, choices = getattr(self, field.name), get_args(field.type)
-            if get_origin(field.type) is Literal and value not in choices:
-                listed = ", ".join(map(repr, choices))
-                raise InputError(f"There is no {field.name} {value!r}. Choose one of {listed}.")
+            if get_origin(field.type) is Literal:
+                check_choice(field.name, value, choices)
             if type(None) in choices and value is not None:
                 whole = int in choices
                 is_number = isinstance(value, Integral if whole else Real)

@@ -14,11 +14,11 @@ from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import resample
-from shapeprior.model.framing import moments
 from shapeprior.model.outlining import Watcher, outline_labels, paint
 from shapeprior.model.result import NOT_FOUND, Instance, LabelResult, Result
 from shapeprior.model.settling import Settling
 from shapeprior.model.shapes import LabelShape, pieces_of
+from shapeprior.shape.alignment import moments
 
 if TYPE_CHECKING:
     from shapeprior.model.model import Model
@@ -176,7 +176,7 @@ class _Draft:
         """Return a radius a little under the examples', since the object may be a small one."""
         looks, grid = self.model.looks, self.image.grid
         radius = 0.8 * shape.prior.radius * (1 if looks is None else looks.scene.zoom(grid))
-        return min(radius, float(np.linalg.norm(grid.spacing * grid.shape)) / 3)
+        return min(radius, grid.diagonal / 3)
 
     def _nearest(self, stroke: Array) -> tuple[int, float]:
         """Return the object nearest to a stroke, and its distance, infinite if there is none."""

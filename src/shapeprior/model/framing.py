@@ -13,7 +13,7 @@ import numpy as np
 from shapeprior.grid.geometry import Array, Grid, homogeneous, transform_points
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
-from shapeprior.shape.alignment import centre_and_covariance, crop_to_object
+from shapeprior.shape.alignment import crop_to_object, moments
 
 _SCENE_SAMPLES = {2: 20_000, 3: 130_000}
 _MOST_SCENE_SAMPLES = 3_000_000
@@ -36,7 +36,7 @@ class Scene:
 
     @classmethod
     def learn(cls, masks: Sequence[Image], poses: Sequence[Pose], radius: float) -> Scene:
-        diagonals = np.log([_diagonal(mask.grid) for mask in masks])
+        diagonals = np.log([mask.grid.diagonal for mask in masks])
         scales = np.log([pose.scale for pose in poses])
         # Where the examples cannot tell, sizes are believed only if they are physical.
         doubt = 0.03 if masks[0].unit == "px" else -0.03
@@ -51,7 +51,7 @@ class Scene:
 
     def zoom(self, image: Grid) -> float:
         """Return how much larger than in the examples the object should be."""
-        return _diagonal(image) / self.diagonal if self.relative else 1.0
+        return image.diagonal / self.diagonal if self.relative else 1.0
 
     def grid(self, image: Grid) -> Grid:
         extent = np.ptp(image.corners, axis=0)
@@ -112,16 +112,6 @@ class Frame:
         return Pose(centre, radius / self.radius, rotation)
 
 
-def moments(inside: Array, grid: Grid) -> tuple[Array, float]:
-    """Return an object's physical centroid and its root mean square distance from it."""
-    centre, covariance = centre_and_covariance(inside, grid)
-    return centre, float(np.sqrt(np.trace(covariance)))
-
-
-def _diagonal(grid: Grid) -> float:
-    return float(np.linalg.norm(grid.spacing * grid.shape))
-
-
 def _axis_spacing(grid: Grid) -> Array:
     """Return the spacing of the array axis that runs most nearly along each physical axis."""
     return grid.spacing[np.abs(grid.affine[:-1, :-1] / grid.spacing).argmax(axis=1)]
@@ -136,7 +126,7 @@ def _affordable(extent: Array, native: Array, budget: int) -> Array:
 
 
 def thinnest(masks: Sequence[Image], poses: Sequence[Pose], labels: Sequence[int]) -> float:
-    """Return the least, over the labels, of the typical volume over surface in the frame's units."""
+    """Return the thinnest label's typical volume over surface, in the frame's units."""
 
     def thickness(inside: Array, spacing: Array) -> float:
         faces = [np.count_nonzero(np.diff(inside, axis=a)) for a in range(inside.ndim)]

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
-from shapeprior.grid.errors import InputError
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -31,6 +30,7 @@ from shapeprior.model.starting import best_layout
 from shapeprior.shape.alignment import centre_and_covariance
 from shapeprior.shape.distance import signed_distance
 from shapeprior.shape.flaws import find_flaws, surroundings
+from shapeprior.shape.prior import ODD_NOVELTY
 
 ImageTerm = Literal["auto", "edge", "intensity", "histogram"]
 Start = Literal["example", "ellipse"]
@@ -48,7 +48,7 @@ _FAINTEST = 0.005  # share of the variance that an object must explain
 _EDGE_GAIN = 2.0  # the edge term's unit of speed, in log odds
 _EDGE_START = 0.2  # radii outside the start, from where the contour shrinks onto the edges
 _FAINT_REGION = 0.2  # agreement below which intensities do not tell the object apart
-_DOUBTFUL, _ODD = 0.6, 3.0  # confidence and novelty beyond which someone should look
+_DOUBTFUL = 0.6  # confidence below which someone should look
 
 
 def segment_with_shapes(
@@ -73,9 +73,6 @@ def segment_with_shapes(
     start
         The example that stands out most from the image, or the "ellipse" with its moments.
     """
-    for name, value, kind in (("image term", term, ImageTerm), ("start", start, Start)):
-        if value not in get_args(kind):
-            raise InputError(f"There is no {name} {value!r}. Choose one of {get_args(kind)}.")
     layout, explained = best_layout(shapes, image)
     results = {shape.value: LabelResult(NOT_FOUND, 0.0) for shape in shapes}
     if explained < _FAINTEST:
@@ -150,7 +147,7 @@ class _Scene:
             steps,
             () if novelty is None else tuple(tracker.coordinates.tolist()),
             novelty,
-            review=confidence < _DOUBTFUL or novelty is None or novelty > _ODD,
+            review=confidence < _DOUBTFUL or novelty is None or novelty > ODD_NOVELTY,
         )
 
     def _best_term(self) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from shapeprior.files.listing import PathLike
 from shapeprior.files.reading import Source, as_image
 from shapeprior.grid.display import Displayed
-from shapeprior.grid.errors import InputError
+from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.image import Image
 from shapeprior.model.calibration import Calibration
 from shapeprior.model.correcting import correct_result
@@ -25,13 +25,13 @@ from shapeprior.model.shapes import LabelShape
 from shapeprior.model.storage import read_state, write_state
 from shapeprior.model.template_method import TemplateMethod
 from shapeprior.search.templates import PoseRange
+from shapeprior.shape.prior import ODD_NOVELTY
 
 Method = Literal["auto", "manifold", "template"]
 Count = int | Literal["all"]
 Range = tuple[float, float]
 
 MOST_INSTANCES = 200
-_ODD_SHAPE = 3.0  # novelty
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,13 +80,9 @@ class Model(Displayed):
             raise InputError(f"The scales {scales} are not usable. Give a range within 0.05 to 20.")
         if angles is not None and not -360 <= angles[0] <= angles[1] <= 360:
             raise InputError(f"The angles {angles} are not usable. Give degrees within ±360.")
-        for name, value, kind in (
-            ("method", method, Method),
-            ("term", term, ImageTerm),
-            ("start", start, Start),
-        ):
-            if value not in get_args(kind):
-                raise InputError(f"There is no {name} {value!r}. Choose one of {get_args(kind)}.")
+        check_choice("method", method, get_args(Method))
+        check_choice("term", term, get_args(ImageTerm))
+        check_choice("start", start, get_args(Start))
         if self._method(method) != "auto" and (instances != 1 or scales or angles):
             raise InputError(
                 "Instances, scales and angles need the method auto and a model learned with "
@@ -246,7 +242,7 @@ class Model(Displayed):
         if label.status != FOUND:
             return label
         confidence = self.calibration.confidence(label.confidence)
-        review = self.calibration.is_doubtful(confidence) or (label.novelty or 0) > _ODD_SHAPE
+        review = self.calibration.is_doubtful(confidence) or (label.novelty or 0) > ODD_NOVELTY
         return replace(label, confidence=confidence, review=review)
 
 

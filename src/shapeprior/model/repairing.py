@@ -21,7 +21,7 @@ from shapeprior.levelset.terms import Curvature, Edges, Region
 from shapeprior.model.contrast import STRONGEST, coarsened, histogram_odds, intensities
 from shapeprior.model.outlining import main_pieces
 from shapeprior.model.shapes import LabelShape, holes_of, pieces_of
-from shapeprior.shape.alignment import centre_and_covariance, crop_to_object
+from shapeprior.shape.alignment import crop_to_object, moments
 from shapeprior.shape.distance import signed_distance
 from shapeprior.shape.flaws import find_flaws, surroundings
 from shapeprior.shape.tracker import Tracker
@@ -213,7 +213,7 @@ def _workspace(
     """Return the box around the object, a grid over it that is fine enough, and its radius."""
     item = crop_to_object(Image(whole, affine=full.affine))
     main = item.with_array(main_pieces(item.array, shape.pieces))
-    radius = float(np.sqrt(np.trace(centre_and_covariance(main.array, main.grid)[1])))
+    radius = moments(main.array, main.grid)[1]
     corners = (item if shape.scattered else crop_to_object(main)).grid.corners
     box = full.box_around([*(corners - 0.6 * radius), *(corners + 0.6 * radius)], 1)
     return box, coarsened(full.cropped(box), radius / _CELLS[full.ndim]), radius

@@ -207,7 +207,7 @@ def _widened(box: tuple[slice, ...], margin: float, grid: Grid) -> tuple[slice, 
 
 
 def _firmness(prior: ShapePrior) -> tuple[float, float]:
-    """Return the prior's pull, and its reach in radii: an ellipse is more certain than a horse."""
+    """Return the prior's pull, and its reach in radii. Examples that vary less pull harder."""
     rim = np.abs(prior.mean_map) < max(0.1 * prior.radius, prior.frame.spacing[0])
     variation = max(float(prior.maps[:, rim].std(axis=0).mean()) / prior.radius, 0.02)
     return _PULL / (1 + (variation / _RIGID) ** 2), 2 * variation

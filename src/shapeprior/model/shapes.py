@@ -64,7 +64,7 @@ class LabelShape:
             tuple(index + 1 for index in objects),
             int(pieces),
             np.array([grid.centre for grid in grids]),
-            np.array([np.linalg.norm(grid.spacing * grid.shape) for grid in grids]),
+            np.array([grid.diagonal for grid in grids]),
             bool(np.mean([len(s) > 2 for s in sizes]) > _MANY),
             bool(np.mean([holes_of(item.array).any() for item in objects.values()]) > _MANY),
         )

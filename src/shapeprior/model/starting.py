@@ -80,7 +80,7 @@ def best_layout(shapes: Sequence[LabelShape], image: Image) -> tuple[Layout, flo
     """Return the layout that stands out most in `image`, and the share of variance it explains."""
     lead, ndim = max(shapes, key=lambda shape: len(shape.examples)), image.ndim
     # A picture has no physical size, so one with more pixels shows a larger object.
-    zooms = np.linalg.norm(image.spacing * image.shape) / lead.diagonals
+    zooms = image.grid.diagonal / lead.diagonals
     zooms = zooms if image.unit == "px" else np.ones(len(zooms))
     some = range(0, len(zooms), len(zooms) // 100 + 1)
     offsets = np.array([Layout.of(shapes, lead.examples[n]).centre * zooms[n] for n in some])

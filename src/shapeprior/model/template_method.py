@@ -21,10 +21,11 @@ from shapeprior.levelset.intensities import standardised
 from shapeprior.levelset.template import PosedTemplate, Template
 from shapeprior.levelset.term import Term
 from shapeprior.levelset.terms import Curvature
-from shapeprior.model.framing import Scene, moments
+from shapeprior.model.contrast import coarsened
+from shapeprior.model.framing import Scene
 from shapeprior.model.result import FOUND, NOT_FOUND, LabelResult
 from shapeprior.search.prepositioning import FINER, Outlines, Prepositioner, edge_map
-from shapeprior.shape.alignment import crop_to_object
+from shapeprior.shape.alignment import crop_to_object, moments
 from shapeprior.shape.distance import signed_distance
 from shapeprior.shape.metrics import dice
 
@@ -138,8 +139,7 @@ class TemplateMethod:
     def grid_around(self, corners: Array, image: Grid) -> Grid:
         """Return a part of `image` with room around physical `corners`, coarsened if too fine."""
         radius = self.radius * self.scene.zoom(image)
-        counts = np.ceil(image.shape * np.minimum(image.spacing * _SAMPLES[image.ndim] / radius, 1))
-        grid = image.resized(tuple(int(n) for n in counts))
+        grid = coarsened(image, radius / _SAMPLES[image.ndim])
         return grid.cropped(grid.box_around(corners, round(0.3 * radius / grid.spacing.min())))
 
     def evolve(

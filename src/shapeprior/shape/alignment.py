@@ -7,7 +7,7 @@ import numpy as np
 
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.filters import gaussian
-from shapeprior.grid.geometry import Array, Grid, homogeneous
+from shapeprior.grid.geometry import Array, Grid, bounding_box, homogeneous
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose, rotation_matrix
 from shapeprior.grid.sampling import downsample, resample, sample
@@ -26,32 +26,30 @@ def align(masks: Sequence[Image]) -> list[Pose]:
     rotation is the identity. Large rotations are found only where they make the masks agree.
     """
     objects = _cropped_objects(masks)
-    moments = [centre_and_covariance(item.array, item.grid) for item in objects]
-    radii = np.sqrt([np.trace(covariance) for _, covariance in moments])
+    centres, covariances = zip(
+        *(centre_and_covariance(o.array, o.grid) for o in objects), strict=True
+    )
+    radii = np.sqrt([np.trace(covariance) for covariance in covariances])
     ndim = objects[0].ndim
     frame = Grid.covering([[-_REACH] * ndim, [_REACH] * ndim], 2 * _REACH / _SIDES[ndim])
     silhouettes = []
-    for item, (centre, _), radius in zip(objects, moments, radii, strict=True):
+    for item, centre, radius in zip(objects, centres, radii, strict=True):
         place = frame.moved(Pose.at(centre, radius).matrix)
         cover = downsample(item.array, item.grid, place, fill=0)
         silhouettes.append(gaussian(cover, [0.7] * ndim))
-    rotations = _rotations(silhouettes, frame, [covariance for _, covariance in moments])
+    rotations = _rotations(silhouettes, frame, list(covariances))
     scales = radii / np.exp(np.log(radii).mean())
     return [
         Pose(centre, float(scale), rotation)
-        for (centre, _), scale, rotation in zip(moments, scales, rotations, strict=True)
+        for centre, scale, rotation in zip(centres, scales, rotations, strict=True)
     ]
 
 
 def crop_to_object(mask: Image, margin: int = 2) -> Image:
     """Return the box around a mask that is not empty, padded with `margin` empty samples."""
-    inside, box = mask.array, []
-    for axis in range(mask.ndim):
-        used = np.flatnonzero(inside.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
-        box.append(slice(used[0], used[-1] + 1))
-        inside = inside[(slice(None),) * axis + (box[-1],)]
-    affine = mask.grid.cropped(tuple(box)).affine @ homogeneous(np.eye(mask.ndim), -margin)
-    return Image(np.pad(inside != 0, margin), affine=affine)
+    box = bounding_box(mask.array)
+    affine = mask.grid.cropped(box).affine @ homogeneous(np.eye(mask.ndim), -margin)
+    return Image(np.pad(mask.array[box] != 0, margin), affine=affine)
 
 
 def centre_and_covariance(inside: Array, grid: Grid) -> tuple[Array, Array]:
@@ -60,6 +58,12 @@ def centre_and_covariance(inside: Array, grid: Grid) -> tuple[Array, Array]:
     linear = grid.affine[:-1, :-1]
     covariance = np.cov(indices, bias=True) + np.eye(grid.ndim) / 12
     return grid.to_physical(indices.mean(axis=1)), linear @ covariance @ linear.T
+
+
+def moments(inside: Array, grid: Grid) -> tuple[Array, float]:
+    """Return an object's physical centroid and its root mean square distance from it."""
+    centre, covariance = centre_and_covariance(inside, grid)
+    return centre, float(np.sqrt(np.trace(covariance)))
 
 
 def nearest_rotation(matrices: Array) -> Array:

@@ -6,10 +6,9 @@ import numpy as np
 
 from shapeprior.grid.geometry import Array
 from shapeprior.shape.flaws import Flaw, find_flaws
-from shapeprior.shape.prior import ShapePrior
+from shapeprior.shape.prior import ODD_NOVELTY, ShapePrior
 
 _EXAMINED = 100  # the loneliest examples are searched for flaws
-_LONELY = 3.0  # novelty
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,5 +39,5 @@ def judge_examples(prior: ShapePrior) -> list[Verdict]:
         worst = flaws[0].severity / prior.tolerance if flaws else 0.0
         clear = tuple(flaw for flaw in flaws if flaw.severity > prior.tolerance)
         novelty = float(novelties[row])
-        verdicts.append(Verdict(row, novelty, clear, max(novelty / _LONELY, worst)))
+        verdicts.append(Verdict(row, novelty, clear, max(novelty / ODD_NOVELTY, worst)))
     return sorted(verdicts, key=lambda verdict: -verdict.suspicion)

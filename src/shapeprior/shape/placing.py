@@ -9,7 +9,7 @@ import numpy as np
 
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.pose import Pose
-from shapeprior.shape.alignment import centre_and_covariance
+from shapeprior.shape.alignment import moments
 from shapeprior.shape.fitting import Placement
 from shapeprior.shape.outline import TRUSTED, Outline
 
@@ -51,8 +51,7 @@ class Placer:
         if len(whole) < _FEWEST_POINTS:
             self._last = None
             return None
-        centre, covariance = centre_and_covariance(visible, grid)
-        radius = float(np.sqrt(np.trace(covariance)))
+        centre, radius = moments(visible, grid)
         scale, turn = radius / prior.radius, prior.usual_turn + 0.1
         outline = whole[: _POSE_POINTS[grid.ndim]]
         sparse = outline[: max(len(outline) // 2, _FEWEST_POINTS)]

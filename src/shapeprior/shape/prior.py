@@ -16,13 +16,21 @@ from shapeprior.manifold.diffusion import Embedding
 from shapeprior.manifold.graph import neighbour_gaps
 from shapeprior.manifold.manifold import Manifold
 from shapeprior.manifold.triangulation import Triangulation
-from shapeprior.shape.alignment import align, centre_and_covariance, crop_to_object, turn_angle
+from shapeprior.shape.alignment import (
+    align,
+    crop_to_object,
+    moments,
+    turn_angle,
+)
 from shapeprior.shape.distance import redistance, signed_distance
 from shapeprior.shape.flaws import usual_severity
 from shapeprior.shape.linear import Modes
 from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 from shapeprior.shape.spaces import shape_space
 from shapeprior.shape.tracker import Tracker
+
+ODD_NOVELTY = 3.0
+"""Distance to the nearest example, in typical gaps, beyond which a shape deserves a look."""
 
 _FRAME_SAMPLES = {2: 14_000, 3: 70_000}
 _ALL_SAMPLES = 24_000_000  # of all maps together, which each step reads once
@@ -72,8 +80,7 @@ class ShapePrior:
         """
         poses = align(masks)
         objects = [crop_to_object(mask) for mask in masks]
-        covariance = centre_and_covariance(objects[0].array, objects[0].grid)[1]
-        radius = float(np.sqrt(np.trace(covariance))) / poses[0].scale
+        radius = moments(objects[0].array, objects[0].grid)[1] / poses[0].scale
         grids = [o.grid.moved(p.inverse().matrix) for o, p in zip(objects, poses, strict=True)]
         frame = _frame_around(objects, grids, _MARGIN * radius)
         maps = np.empty((len(masks), *frame.shape), np.float32)

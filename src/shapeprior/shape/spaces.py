@@ -95,7 +95,7 @@ class OverlapSpace(_CurvedSpace):
 
     @cached_property
     def _unit(self) -> float:
-        return _side(self.grid) / self.grid.size / 2
+        return self.grid.side / self.grid.size / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +131,8 @@ def shape_space(distance: str, maps: Array, grid: Grid, known: Array | None = No
         return HausdorffSpace(maps, grid, known=known)
     # Most of the frame lies far from the object, where one stray speck changes the whole map.
     mean = maps.mean(axis=0)
-    focus = np.exp(-np.square(np.maximum(mean - max(mean.min(), 0), 0) / (_FOCUS * _side(grid))))
+    focus = np.exp(-np.square(np.maximum(mean - max(mean.min(), 0), 0) / (_FOCUS * grid.side)))
     focus = (focus + 0.005) / (focus.mean() + 0.005)
     if distance == "l2":
         return L2Space(maps, grid, known=known, focus=focus)
-    return SobolevSpace(maps, grid, _SLOPES * _side(grid), known=known, focus=focus)
-
-
-def _side(grid: Grid) -> float:
-    return float((grid.size * grid.cell_volume) ** (1 / grid.ndim))
+    return SobolevSpace(maps, grid, _SLOPES * grid.side, known=known, focus=focus)

@@ -13,8 +13,8 @@ from shapeprior.cli.options import Labels, parse_labels
 from shapeprior.cli.shared import shared_flags
 
 if TYPE_CHECKING:
-    from shapeprior.cohort.evaluation import Evaluation, Score
     from shapeprior.cohort.options import RunOptions
+    from shapeprior.cohort.scores import Evaluation, Score
 
 
 @shared_flags(without=("scheduler", "exports"))
