@@ -64,6 +64,14 @@ def test_each_term_finds_a_disc_from_any_start_at_any_scale(term, scale):
         assert dice(evolve(image, term=term, **start).mask, DISC) > 0.95, list(start)
 
 
+def test_a_few_samples_that_swing_for_ever_do_not_prevent_rest():
+    ball = np.linalg.norm(np.indices((32, 32, 32)) - 15.5, axis=0) < 11
+    values = ndimage.gaussian_filter(ball * 1.0, 0.7)
+    values += np.random.default_rng(1).normal(0, 0.5, ball.shape)
+    result = evolve(values, term="chan-vese")
+    assert result.reason is StopReason.CONVERGED and dice(result.mask, ball) > 0.95
+
+
 def test_colour_alone_is_enough():
     image = noisy(DISC[..., None] * [0.2, -0.2, 0] + X[..., None] / 130)
     assert dice(evolve(image).mask, DISC) > 0.99
