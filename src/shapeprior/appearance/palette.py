@@ -17,6 +17,16 @@ _BALANCE = 0.4  # 1 would ignore how much of the frame each label takes
 _OPPONENTS = np.float32([[1 / 3, 1.5, 2 / 3], [1 / 3, -1.5, 2 / 3], [1 / 3, 0, -4 / 3]])
 
 
+def with_whole_covers(evidence: Evidence, values: Array, visible: Array) -> Evidence:
+    """Extend the covers over the pixels of their own colours; often only a part is noticed."""
+    if np.count_nonzero(evidence.covered > 0.3) < 0.003 * visible.size:
+        return evidence
+    cover = np.minimum(2 * evidence.covered, 0.95)[..., None]
+    shown = np.concatenate([evidence.labels * (1 - cover), cover], axis=-1)
+    shown = sharpened(Evidence(shown, 0 * evidence.covered), values, visible, 4.0).labels
+    return Evidence(evidence.labels, np.maximum(evidence.covered, shown[..., -1]))
+
+
 def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float) -> Evidence:
     """Weigh each label's odds by how much of each colour in `values` it takes, to `strength`.
 

@@ -24,7 +24,8 @@ _CHOICES = {
     2: {"palette": (0.0,), "under_cover": (1.0, 10.0), "smoothing": (3.0,)},
     3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
 }
-_WORTHWHILE = 0.0015  # Dice; a smaller gain on so few cases is chance
+_WORTHWHILE = 0.0015  # Dice
+_SURELY_THERE = 0.75  # a sighting's score
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +159,8 @@ def calibrate(
             other = replace(weights, **{name: value})
             result = scores(other)
             gains = (result - best)[:, 0]
-            if gains.mean() > _WORTHWHILE and gains[: len(clean)].mean() > -_WORTHWHILE:
+            chance = max(_WORTHWHILE, 1.5 * gains.std(ddof=1) / np.sqrt(len(gains)))
+            if gains.mean() > chance and gains[: len(clean)].mean() > -_WORTHWHILE:
                 weights, best = other, result
     progress(stage, total, total)
     errors = -np.log(np.maximum(best, 0.3)).mean(axis=0)
@@ -174,7 +176,7 @@ def calibrate(
 def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
     """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
     usual = float(np.quantile(present, 0.25))
-    highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05)
+    highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05, _SURELY_THERE)
     return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), 0.0)
 
 

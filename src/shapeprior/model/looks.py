@@ -9,7 +9,7 @@ import numpy as np
 from shapeprior.appearance.evidence import Evidence, soft_dice
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.network import Network, network_inputs
-from shapeprior.appearance.palette import sharpened
+from shapeprior.appearance.palette import sharpened, with_whole_covers
 from shapeprior.appearance.probe import Probe
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -56,6 +56,8 @@ class Sighting:
             evidence = Evidence(np.maximum(evidence.labels + shift, 0), evidence.covered)
         if self.grid.ndim == 3:  # tissues of one brightness lie all over a scan
             return evidence
+        if weights.palette:
+            evidence = with_whole_covers(evidence, self.values, self.visible)
         return sharpened(evidence, self.values, self.visible, weights.palette)
 
     def box_in(self, image: Grid) -> tuple[slice, ...]:

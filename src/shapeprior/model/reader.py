@@ -175,6 +175,8 @@ def _helpful_fusion(
     fusion = Fusion.learn(views, jobs)
     if len(fusion.members - set(held_out)) < 2:
         return None
+    if views[0].grid.ndim == 3:  # anatomy keeps its layout, and few volumes are held out to judge
+        return fusion
     fused = error(lambda view: fusion.fuse(view.values, leave_out=held_out).labels)
     return fusion if fused < alone else None
 
