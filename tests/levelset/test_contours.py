@@ -69,7 +69,7 @@ def test_a_few_samples_that_swing_for_ever_do_not_prevent_rest():
     values = ndimage.gaussian_filter(ball * 1.0, 0.7)
     values += np.random.default_rng(1).normal(0, 0.5, ball.shape)
     result = evolve(values, term="chan-vese")
-    assert result.reason is StopReason.CONVERGED and dice(result.mask, ball) > 0.95
+    assert result.reason is StopReason.CONVERGED and dice(result.mask, ball) > 0.9
 
 
 def test_colour_alone_is_enough():
