@@ -11,20 +11,12 @@ from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
 
 _ROUNDS = 3
+_FOR_COVERS = 4.0  # strength
+_LEAST_COVER = 0.003  # share of the frame
 _BIN = 0.3  # in spreads of the normalised image
 _STRONGEST = 6.0  # log odds
 _BALANCE = 0.4  # 1 would ignore how much of the frame each label takes
-_OPPONENTS = np.float32([[1 / 3, 1.5, 2 / 3], [1 / 3, -1.5, 2 / 3], [1 / 3, 0, -4 / 3]])
-
-
-def with_whole_covers(evidence: Evidence, values: Array, visible: Array) -> Evidence:
-    """Extend the covers over the pixels of their own colours; often only a part is noticed."""
-    if np.count_nonzero(evidence.covered > 0.3) < 0.003 * visible.size:
-        return evidence
-    cover = np.minimum(2 * evidence.covered, 0.95)[..., None]
-    shown = np.concatenate([evidence.labels * (1 - cover), cover], axis=-1)
-    shown = sharpened(Evidence(shown, 0 * evidence.covered), values, visible, 4.0).labels
-    return Evidence(evidence.labels, np.maximum(evidence.covered, shown[..., -1]))
+_OPPONENTS = np.array([[1, 4.5, 2], [1, -4.5, 2], [1, 0, -4]], np.float32) / 3
 
 
 def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float) -> Evidence:
@@ -32,13 +24,25 @@ def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float
 
     The odds count only as far as colour alone explains the evidence in this picture.
     `values` (rows, columns, channels) is normalised. What is covered, or beyond the boolean
-    map `visible`, neither counts nor changes.
+    map `visible`, neither counts nor changes. Often only part of a cover is noticed, so covers
+    first spread over the pixels of their own colours.
     """
-    trust = visible * (1 - evidence.covered)
-    if strength == 0 or not trust.any():
+    if strength == 0 or not visible.any():
         return evidence
-    bins, sides = _binned(values)
-    chances = np.array([1 - evidence.anything, *np.moveaxis(evidence.labels, -1, 0)])
+    binned, covered = _binned(values), evidence.covered
+    if np.mean(covered > 0.3) > _LEAST_COVER:
+        cover = np.minimum(2 * covered, 0.95)[..., None]
+        shown = np.concatenate([evidence.labels * (1 - cover), cover], axis=-1)
+        covered = np.maximum(covered, _weighed(shown, *binned, visible, _FOR_COVERS)[..., -1])
+    labels = _weighed(evidence.labels, *binned, visible * (1 - covered), strength)
+    return Evidence(labels, covered).within(visible)
+
+
+def _weighed(
+    labels: Array, bins: Array, sides: tuple[int, ...], trust: Array, strength: float
+) -> Array:
+    """Return the chances `labels` (rows, columns, k) times their histograms' odds."""
+    chances = np.array([1 - labels.sum(axis=-1), *np.moveaxis(labels, -1, 0)])
     logs = np.log(np.maximum(chances, 0) + 1e-3)
     for number in range(_ROUNDS):
         counts = [np.bincount(bins.ravel(), (c * trust).ravel(), np.prod(sides)) for c in chances]
@@ -51,8 +55,7 @@ def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float
         summed = logs + weight * table.take(bins, axis=1)
         chances = np.exp(gaussian(summed, [0, 0.6, 0.6]))
         chances /= chances.sum(axis=0)
-    labels = np.ascontiguousarray(np.moveaxis(chances[1:], 0, -1))
-    return Evidence(labels, evidence.covered).within(visible)
+    return np.ascontiguousarray(np.moveaxis(chances[1:], 0, -1))
 
 
 def _explained(counts: Array) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from shapeprior.appearance.evidence import Evidence, soft_dice
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.network import Network, network_inputs
-from shapeprior.appearance.palette import sharpened, with_whole_covers
+from shapeprior.appearance.palette import sharpened
 from shapeprior.appearance.probe import Probe
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
@@ -26,7 +26,10 @@ _MOST_MOVES = 2
 _SETTLED = 0.15  # shift in radii plus change of log scale
 _FAINTEST = 0.4  # share of the best match's score at which another is worth a look
 _CLEAR_MATCH = 0.35  # an example matches at about 1
-_CONVINCING = 0.86  # score that ends the search
+# Scores that end the search. A backbone is slow, and seldom needs a second try.
+_CONVINCING, _CONVINCING_WITH_BACKBONE = 0.9, 0.8
+_HEAD_START = 0.015  # in score, of the best match
+_SIZE_SAY = 0.015  # score lost for each nat of surprise at an object's size
 _LARGEST_FIELD = 4.0  # times the examples' diagonal
 
 
@@ -56,8 +59,6 @@ class Sighting:
             evidence = Evidence(np.maximum(evidence.labels + shift, 0), evidence.covered)
         if self.grid.ndim == 3:  # tissues of one brightness lie all over a scan
             return evidence
-        if weights.palette:
-            evidence = with_whole_covers(evidence, self.values, self.visible)
         return sharpened(evidence, self.values, self.visible, weights.palette)
 
     def box_in(self, image: Grid) -> tuple[slice, ...]:
@@ -111,27 +112,32 @@ class Looks:
         searches = [
             self._search(image, scene, count, allowed) for scene in self._scenes(image.grid)
         ]
-        (best, *others), grid, chance = max(searches, key=lambda search: search[0][0].score)
+        (best, *others), chance, zoom = max(searches, key=lambda search: search[0][0].score)
 
         def examine(match: Candidate) -> Sighting:
             """Follow a match, and cut its score where the whole scene denies it."""
-            seen = self.follow(image, match.pose, pieces)
+            seen = self.follow(image, match.pose, pieces, chance)
             if chance is None:
                 support = 0.3 + 0.7 * float(np.clip(match.score / _CLEAR_MATCH, 0, 1))
             else:
-                support = 0.8 + 0.2 * soft_dice(resample(chance, grid, seen.grid, 0), seen.inside)
+                support = 0.8 + 0.2 * soft_dice(_on(chance, seen.grid), seen.inside)
             return replace(seen, score=seen.score * support)
 
         others = [match for match in others if match.score > _FAINTEST * best.score]
         seen = [examine(match) for match in [best, *others[: count - 1]]]
         # A pixel classifier is too sure of anything in its frame to choose between matches.
         if chance is not None:
-            smaller = replace(best, pose=replace(best.pose, scale=0.65 * best.pose.scale))
-            for match in [*others[count - 1 :], smaller]:
-                if sum(s.score > _CONVINCING for s in seen) < count:
+            # Clutter beside an object makes it seem larger, and so the frame too wide.
+            smaller = [replace(best.pose, scale=share * best.pose.scale) for share in (0.7, 0.5)]
+            convincing = _CONVINCING if self.probe is None else _CONVINCING_WITH_BACKBONE
+            for match in [*(replace(best, pose=pose) for pose in smaller), *others[count - 1 :]]:
+                if sum(s.score > convincing for s in seen) < count:
                     seen.append(examine(match))
+        sizes = np.log([sighting.pose.scale for sighting in seen])
+        merits = [s.score for s in seen] - _SIZE_SAY * self.finder.habits.of_size(zoom)(sizes)
+        merits[0] += _HEAD_START
         kept: list[Sighting] = []
-        for sighting in sorted(seen, key=lambda s: -s.score):
+        for sighting in (seen[number] for number in np.argsort(-merits, kind="stable")):
             if not any(sighting.repeats(other) for other in kept):
                 kept.append(sighting)
         return kept[:count]
@@ -145,16 +151,24 @@ class Looks:
 
     def _search(
         self, image: Normalised, scene: Scene, count: int, allowed: PoseRange | None
-    ) -> tuple[list[Candidate], Grid, Array | None]:
-        """Return some matches, the scene's grid, and there any networks' chance of the object."""
+    ) -> tuple[list[Candidate], Image | None, float]:
+        """Return some matches, any networks' chance of the object, and the scene's zoom."""
         grid, chance = scene.grid(image.grid), None
         if self.reader is None:
             inputs = network_inputs(self._hinted(image.on(grid)), np.ones(grid.shape), None)
             chance = Evidence.mean([n.predict(inputs) for n in self.networks]).anything
-        return self.finder.find(image, scene, count + 2, allowed, chance, count > 1), grid, chance
+        matches = self.finder.find(image, scene, count + 2, allowed, chance, count > 1)
+        placed = None if chance is None else Image(chance, affine=grid.affine)
+        return matches, placed, scene.zoom(image.grid)
 
-    def follow(self, image: Normalised, pose: Pose, pieces: int) -> Sighting:
-        """Weigh the evidence at `pose`, and move the frame until it is centred on the object."""
+    def follow(
+        self, image: Normalised, pose: Pose, pieces: int, chance: Image | None = None
+    ) -> Sighting:
+        """Weigh the evidence at `pose`, and move the frame until it is centred on the object.
+
+        Within a frame the networks expect an object. Its `chance` in the whole scene has no such
+        bias, and so has an equal say in the moves.
+        """
         for moves_left in range(_MOST_MOVES, -1, -1):
             grid = self.frame.place(pose, image.grid)
             values, visible = image.on(grid), in_view(image.grid, grid)
@@ -164,8 +178,14 @@ class Looks:
             else:
                 evidence, advice = self.reader.read(values, grid)
             evidence = evidence.within(visible)
-            inside = main_pieces(evidence.anything > 0.5, pieces)
-            better = self._better_pose(pose, inside, grid) if moves_left else None
+            if not moves_left:
+                break
+            guide = evidence
+            if chance is not None:
+                both = (evidence.anything + _on(chance, grid) * visible) / 2
+                guide = Evidence(both[..., None], evidence.covered)
+                guide = sharpened(guide, values, visible, Weights.palette)
+            better = self._better_pose(pose, main_pieces(guide.anything > 0.5, pieces), grid)
             if better is None:
                 break
             pose = better
@@ -179,8 +199,7 @@ class Looks:
             dispute = learned.within(visible).labels - evidence.labels
             # The reader sees more widely than a network's patches, so it alone marks covers.
             evidence = Evidence(evidence.labels + dispute / 2, evidence.covered)
-        if self.networks:
-            inside = main_pieces(evidence.anything > 0.5, pieces)
+        inside = main_pieces(evidence.anything > 0.5, pieces)
         if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
         hidden = evidence.covered[inside].sum() / max(np.count_nonzero(inside), 1)
@@ -202,3 +221,7 @@ class Looks:
         if self.reader is not None or size < _SETTLED:
             return None
         return replace(better, scale=max(better.scale, 0.7 * pose.scale))
+
+
+def _on(chance: Image, grid: Grid) -> Array:
+    return resample(chance.array, chance.grid, grid, fill=0)
