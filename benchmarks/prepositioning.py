@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from stages import box_overlap
 
 import shapeprior as sp
 from shapeprior.files.examples import Example, load_examples
@@ -71,12 +72,6 @@ def stages(task: Path, count: int | None) -> Iterator[tuple[object, ...]]:
         yield task.name, stage, counts, f"{np.mean(overlaps):.3f}", f"{np.mean(steps):.0f}"
 
 
-def overlap(one: Box, other: Box) -> float:
-    a, b = (np.array([(side.start, side.stop) for side in box]).T for box in (one, other))
-    both = np.maximum(np.minimum(a[1], b[1]) - np.maximum(a[0], b[0]), 0).prod()
-    return both / ((a[1] - a[0]).prod() + (b[1] - b[0]).prod() - both)
-
-
 def boxes(task: Path, count: int | None) -> Iterator[tuple[object, ...]]:
     model = sp.learn(task / "train/masks", task / "train/images", network=False)
     looks, scores = model.looks, defaultdict(list)
@@ -84,8 +79,8 @@ def boxes(task: Path, count: int | None) -> Iterator[tuple[object, ...]]:
         match = looks.finder.find(looks.normalised(case.image), looks.scene, 3)[0]
         found = model.locate(case.image)
         searched = looks.finder.box(match, case.image.grid)
-        scores["The search alone"].append(overlap(searched, true_box(case)))
-        scores["`locate`"].append(overlap(found[0].box, true_box(case)) if found else 0)
+        scores["The search alone"].append(box_overlap(searched, case.mask.array))
+        scores["`locate`"].append(box_overlap(found[0].box, case.mask.array) if found else 0)
     for name, values in scores.items():
         yield task.name, name, f"{np.mean(np.array(values) >= 0.5):.0%}", f"{np.mean(values):.2f}"
 

@@ -13,7 +13,7 @@ from shapeprior.grid.sampling import resample
 
 _PIXELS = 76_000  # that the model sees, whatever the size of the picture
 # Pretrained models nearly all expect colours scaled by the statistics of ImageNet.
-_MEAN, _SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _loading = threading.Lock()
 
 
@@ -59,7 +59,7 @@ def _load(name: str, download: bool) -> Any:
         config = transformers.AutoConfig.from_pretrained(name, **source)
         stages = len(config.stage_names)
         config.out_indices = [stages - 1 - max(stages // 4, 1), stages - 1]
-        kind = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
+        kind: Any = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
         return kind.from_pretrained(name, config=config, use_safetensors=True, **source).eval()
     except (OSError, ValueError, KeyError, AttributeError) as error:
         remedy = (

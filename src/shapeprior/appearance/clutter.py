@@ -1,4 +1,4 @@
-"""Drawn clutter with the statistics of photographs: shapes of all sizes that overlap like leaves."""
+"""Drawn clutter with the statistics of photos: shapes of all sizes that overlap like leaves."""
 
 from functools import cache
 
@@ -47,7 +47,8 @@ def _picture(seed: int) -> Array:
         elif kind < 0.65:
             radii = size * rng.uniform(0.3, 0.9, 2)
             box = [*(centre - radii), *(centre + radii)]
-            pen.ellipse(box, *((colour(), None) if kind < 0.55 else (None, colour())), width)
+            fill, edge = (colour(), None) if kind < 0.55 else (None, colour())
+            pen.ellipse(box, fill, edge, width)
         else:
             ink, count = colour(), 1 if kind < 0.9 else int(rng.integers(3, 20))
             for offset in np.arange(count)[:, None] * across / size * width * rng.uniform(2, 4):

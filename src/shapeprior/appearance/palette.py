@@ -59,7 +59,7 @@ def _weighed(
 
 
 def _explained(counts: Array) -> float:
-    """Return the share of the Gini impurity that the bins explain, given counts of (labels, bins)."""
+    """Return the share of the Gini impurity that the bins explain in `counts` (labels, bins)."""
 
     def impurity(counts: Array) -> float:
         totals = counts.sum(axis=0)

@@ -32,7 +32,7 @@ class Probe:
         return cls(backbone, np.linalg.solve(gram + np.diag(ridge), cross).astype(np.float32))
 
     def with_hints(self, values: Array, features: Array | None = None) -> Array:
-        """Append to `values` (rows, columns, channels) a map of each visible label and of covers."""
+        """Append to `values` (rows, columns, channels) maps of the visible labels and covers."""
         if features is None:
             features = backbone_features(self.backbone, values)
         rows, columns, _ = features.shape

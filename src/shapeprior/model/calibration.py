@@ -20,8 +20,8 @@ from shapeprior.model.outlining import Weights, outline_labels, paint
 from shapeprior.model.shapes import LabelShape
 
 _MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
-_CHOICES = {
-    2: {"palette": (0.0,), "under_cover": (1.0, 10.0), "smoothing": (3.0,)},
+_CHOICES: dict[int, dict[str, tuple[float, ...]]] = {
+    2: {"palette": (0.0,), "under_cover": (1.0,), "in_view": (1.5,)},
     3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
 }
 _WORTHWHILE = 0.0015  # Dice
@@ -164,12 +164,14 @@ def calibrate(
                 weights, best = other, result
     progress(stage, total, total)
     errors = -np.log(np.maximum(best, 0.3)).mean(axis=0)
-    found = [t.sighting.score for t, (dice, _) in zip(clean, best, strict=False) if dice > 0.5]
+    dices = best[: len(clean), 0]
+    # A rare sighting of the wrong thing is no guide to how the object scores.
+    found = [t.sighting.score for t, d in zip(clean, dices, strict=True) if d > dices.mean() - 0.5]
     return Calibration(
         weights,
-        float(best[: len(clean), 0].mean()),
+        float(dices.mean()),
         float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
-        _least_score(found or [0.0], absent),
+        _least_score(found, absent),
     )
 
 

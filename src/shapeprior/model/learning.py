@@ -56,7 +56,7 @@ def learn(
         A CSV file with the column `case`. Its column `group` names classes of shape to keep apart
         in the embedding, and `subject` keeps one subject's cases together when some are held out.
     network
-        Whether to train networks. Without them PyTorch is never imported.
+        Whether to train networks, which imports PyTorch.
     steps
         Training steps for each of the two networks; the time grows in proportion.
     backbone

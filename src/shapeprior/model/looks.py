@@ -28,6 +28,7 @@ _FAINTEST = 0.4  # share of the best match's score at which another is worth a l
 _CLEAR_MATCH = 0.35  # an example matches at about 1
 # Scores that end the search. A backbone is slow, and seldom needs a second try.
 _CONVINCING, _CONVINCING_WITH_BACKBONE = 0.9, 0.8
+_SHAKY = 0.85
 _HEAD_START = 0.015  # in score, of the best match
 _SIZE_SAY = 0.015  # score lost for each nat of surprise at an object's size
 _LARGEST_FIELD = 4.0  # times the examples' diagonal
@@ -39,7 +40,8 @@ class Sighting:
 
     `values` is the normalised image there, and `visible` its extent. If the evidence is the mean
     of the networks' and the reader's, `dispute` is the first less the second. `inside` is where
-    the evidence puts the object, and `score`, from 0 to 1, how firmly.
+    the evidence puts the object, and `score`, from 0 to 1, how firmly. Where that is
+    shaky, `matched_box` is the second opinion of the template that led here.
     """
 
     pose: Pose
@@ -50,6 +52,7 @@ class Sighting:
     dispute: Array | None
     inside: Array
     score: float
+    matched_box: tuple[slice, ...] | None = None
 
     def weighed(self, weights: Weights) -> Evidence:
         """Return the evidence with its sources reweighed, or sharpened by a picture's colours."""
@@ -67,6 +70,9 @@ class Sighting:
         reach = np.maximum(self.grid.spacing.min() / image.spacing / 2 - 0.5, 0)
         low = np.clip(np.rint(indices.min(axis=0) - reach), 0, image.shape)
         high = np.clip(np.rint(indices.max(axis=0) + reach) + 1, 0, image.shape)
+        if self.matched_box is not None:
+            low = (low + [side.start for side in self.matched_box]) / 2
+            high = (high + [side.stop for side in self.matched_box]) / 2
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
     def repeats(self, other: Sighting) -> bool:
@@ -119,6 +125,8 @@ class Looks:
             seen = self.follow(image, match.pose, pieces, chance)
             if chance is None:
                 support = 0.3 + 0.7 * float(np.clip(match.score / _CLEAR_MATCH, 0, 1))
+                if seen.score < _SHAKY:
+                    seen = replace(seen, matched_box=self.finder.box(match, image.grid))
             else:
                 support = 0.8 + 0.2 * soft_dice(_on(chance, seen.grid), seen.inside)
             return replace(seen, score=seen.score * support)
