@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import shapeprior as sp
 from shapeprior.cohort.synthetic import photograph, worm
@@ -108,6 +110,26 @@ def test_a_saved_model_gives_the_same_mask(model, tmp_path):
     _, (image,) = worms([0.3], 7)
     loaded = sp.load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.segment(image).mask, model.segment(image).mask)
+
+
+@pytest.mark.parametrize("kind", ["picture", "volume"])
+def test_a_model_of_the_first_format_opens_whole_and_still_outlines(kind, tmp_path):
+    released = Path(__file__).parent / "released" / f"format-1-{kind}.model"
+    model = sp.load_model(released)
+    model.save(tmp_path / "again")
+    before, after = (
+        {array.tobytes() for array in safetensors.numpy.load_file(path).values()}
+        for path in (released, tmp_path / "again")
+    )
+    assert before <= after
+    if kind == "picture":
+        truth = worm(0.4, size=40)
+        image = photograph(truth, np.random.default_rng(1))
+    else:
+        (labels,), (image,) = eggs(1, 1)
+        truth = labels.array > 0
+    assert len(model.looks.networks) == 2
+    assert dice(model.segment(image).mask > 0, truth) > 0.9
 
 
 def test_the_model_does_not_depend_on_the_number_of_threads(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from shapeprior.appearance.augmentation import without_object
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.views import View
+from shapeprior.files.conventions import labels_in
 from shapeprior.files.examples import Example
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
@@ -18,6 +19,7 @@ from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks, Sighting
 from shapeprior.model.outlining import Weights, outline_labels, paint
 from shapeprior.model.shapes import LabelShape
+from shapeprior.shape.metrics import dice
 
 _MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
 _CHOICES: dict[int, dict[str, tuple[float, ...]]] = {
@@ -78,11 +80,8 @@ class _Trial:
         )
         mask, truth = paint(found, self.truth.grid), self.truth.array
         values = [value for value in found if (truth == value).any()]
-        dice = [
-            2 * np.sum((mask == v) & (truth == v)) / (np.sum(mask == v) + np.sum(truth == v))
-            for v in values
-        ]
-        return float(np.mean(dice)), float(np.mean([found[v].confidence for v in values]))
+        overlaps = [dice(mask == value, truth == value) for value in values]
+        return float(np.mean(overlaps)), float(np.mean([found[v].confidence for v in values]))
 
 
 def hold_out(
@@ -95,7 +94,7 @@ def hold_out(
     keys = [f"subject {s}" if s else f"example {n}" for n, s in enumerate(subjects)]
     groups = [np.flatnonzero(np.array(keys) == key) for key in dict.fromkeys(keys)]
     waiting = [groups[n] for n in np.random.default_rng(0).permutation(len(groups))]
-    labels = [set(np.unique(e.mask.array[e.mask.array > 0]).tolist()) for e in examples]
+    labels = [labels_in(example.mask) for example in examples]
     wanted = min(max(len(examples) // 5, 1), _MOST_HELD_OUT[examples[0].mask.ndim])
     folds: list[list[int]] = []
     for _ in range(count):

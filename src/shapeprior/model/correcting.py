@@ -120,7 +120,7 @@ class _Draft:
             seen = looks.follow(looks.normalised(self.image), pose, pieces)
             weights = self.model.calibration.weights
             labels = outline_labels(
-                seen.evidence, seen.grid, self.model.shapes, weights, self.image.unit
+                seen.weighed(weights), seen.grid, self.model.shapes, weights, self.image.unit
             )
             found = paint(labels, grid)
             is_new = np.count_nonzero(self.mask[found > 0]) < 0.2 * np.count_nonzero(found)

@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shapeprior.appearance.backbone import fetch_backbone
+from shapeprior.files.conventions import labels_in
 from shapeprior.files.examples import Example, Sources, load_examples
 from shapeprior.files.listing import PathLike
 from shapeprior.files.options import ReadOptions
@@ -117,10 +118,7 @@ def learn(
 
 
 def _label_values(examples: Sequence[Example]) -> tuple[int, ...]:
-    arrays = (example.mask.array for example in examples)
-    values = tuple(
-        sorted({int(value) for array in arrays for value in np.unique(array[array > 0])})
-    )
+    values = tuple(sorted({value for example in examples for value in labels_in(example.mask)}))
     if len(values) > MOST_LABELS:
         raise InputError(
             f"The masks have {len(values)} label values, and a model holds at most {MOST_LABELS}. "

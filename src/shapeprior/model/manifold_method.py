@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -24,7 +23,7 @@ from shapeprior.model.contrast import (
     intensities,
     threshold_odds,
 )
-from shapeprior.model.result import FOUND, NOT_FOUND, LabelResult
+from shapeprior.model.result import NOT_FOUND, LabelResult
 from shapeprior.model.shapes import LabelShape
 from shapeprior.model.starting import best_layout
 from shapeprior.shape.alignment import centre_and_covariance
@@ -137,18 +136,11 @@ class _Scene:
         if not len(tracker.neighbours):
             tracker.target(phi)
         regions = self._regions(known, trust)
-        novelty = None if math.isnan(tracker.novelty) else tracker.novelty
         confidence = max(agreement(histogram_odds(self.values, *regions), *regions), 0.0)
-        return LabelResult(
-            FOUND,
-            confidence,
-            Image(phi, affine=grid.affine, unit=unit),
-            tuple(self.shape.examples[n] for n in tracker.neighbours),
-            steps,
-            () if novelty is None else tuple(tracker.coordinates.tolist()),
-            novelty,
-            review=confidence < _DOUBTFUL or novelty is None or novelty > ODD_NOVELTY,
-        )
+        level_set = Image(phi, affine=grid.affine, unit=unit)
+        found = LabelResult.tracked(level_set, steps, tracker, self.shape.examples)
+        is_odd = found.novelty is None or found.novelty > ODD_NOVELTY
+        return replace(found, confidence=confidence, review=confidence < _DOUBTFUL or is_odd)
 
     def _best_term(self) -> str:
         """Take the plainest term that tells the found example from its surroundings."""

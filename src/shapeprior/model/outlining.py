@@ -17,7 +17,7 @@ from shapeprior.levelset.engine import evolve_contour
 from shapeprior.levelset.prior import PriorPull
 from shapeprior.levelset.term import Term
 from shapeprior.levelset.terms import Curvature, Region
-from shapeprior.model.result import FOUND, NOT_FOUND, LabelResult
+from shapeprior.model.result import NOT_FOUND, LabelResult
 from shapeprior.model.shapes import LabelShape, pieces_of
 
 _STRONGEST = 4.0  # log odds
@@ -111,16 +111,9 @@ def _outline(
         return LabelResult(NOT_FOUND, 0.0, steps=evolution.steps)
     if not len(tracker.neighbours):
         tracker.target(evolution.phi)
-    is_fitted = len(tracker.neighbours) > 0
-    return LabelResult(
-        FOUND,
-        soft_dice(evidence.labels[..., index], inside),
-        Image(evolution.phi, affine=grid.affine, unit=unit),
-        tuple(shape.examples[n] for n in tracker.neighbours),
-        evolution.steps,
-        tuple(tracker.coordinates.tolist()) if is_fitted else (),
-        tracker.novelty if is_fitted else None,
-    )
+    level_set = Image(evolution.phi, affine=grid.affine, unit=unit)
+    found = LabelResult.tracked(level_set, evolution.steps, tracker, shape.examples)
+    return replace(found, confidence=soft_dice(evidence.labels[..., index], inside))
 
 
 def main_pieces(inside: Array, count: int) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import resample
+from shapeprior.shape.tracker import Tracker
 
 FOUND = "ok"
 NOT_FOUND = "not found"
@@ -70,6 +72,17 @@ class LabelResult:
     coordinates: tuple[float, ...] = ()
     novelty: float | None = None
     review: bool = True
+
+    @classmethod
+    def tracked(
+        cls, level_set: Image, steps: int, tracker: Tracker, examples: Sequence[int]
+    ) -> LabelResult:
+        """Describe a found outline by the `tracker`'s last fit to the numbered `examples`."""
+        neighbours = tuple(examples[n] for n in tracker.neighbours)
+        if not neighbours:
+            return cls(FOUND, 0.0, level_set, steps=steps)
+        coordinates = tuple(tracker.coordinates.tolist())
+        return cls(FOUND, 0.0, level_set, neighbours, steps, coordinates, tracker.novelty)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapeprior.appearance.network import Level, Network, plan_levels
+from shapeprior.appearance.wiring import total_stride
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import Progress, ordered_map
 from shapeprior.model.advised import AdvisedDrills
@@ -81,7 +82,7 @@ def train_networks(
 
 def _patch_shape(frame: Grid, levels: tuple[Level, ...]) -> tuple[int, ...]:
     """Round the frame to whole strides, and shorten its longest sides to fit the budget."""
-    multiple = np.prod([level.stride for level in levels], axis=0)
+    multiple = total_stride(levels)
     counts = np.maximum(np.round(frame.shape / multiple), 2)
     while np.prod(counts * multiple) > _PATCH_SAMPLES[frame.ndim] and counts.max() > 2:
         counts[((counts > 2) * counts * multiple * frame.spacing).argmax()] -= 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ from shapeprior.levelset.strokes import Strokes
 from shapeprior.levelset.term import Term
 from shapeprior.levelset.terms import Curvature, Region
 from shapeprior.model.contrast import STRONGEST, intensities
-from shapeprior.model.result import FOUND, LabelResult
+from shapeprior.model.result import LabelResult
 from shapeprior.model.shapes import LabelShape, holes_of, pieces_of
 from shapeprior.model.spreading import mistake_odds
 from shapeprior.shape.distance import redistance
@@ -126,17 +126,10 @@ class Settling:
             & resample_labels(near, grid, native)
             & (self.ground & ~self.drawn)[self.box]
         )
-        far, is_fitted = half_width(grid), len(tracker.neighbours) > 0
-        return changed, LabelResult(
-            FOUND,
-            0.0,
-            self._placed(np.clip(redistance(after, grid.spacing), -far, far)),
-            tuple(self.shape.examples[n] for n in tracker.neighbours),
-            evolution.steps,
-            tuple(tracker.coordinates.tolist()) if is_fitted else (),
-            tracker.novelty if is_fitted else None,
-            review=False,
-        )
+        far = half_width(grid)
+        level_set = self._placed(np.clip(redistance(after, grid.spacing), -far, far))
+        found = LabelResult.tracked(level_set, evolution.steps, tracker, self.shape.examples)
+        return changed, replace(found, review=False)
 
     def _placed(self, phi: Array) -> Image:
         return Image(phi.copy(), affine=self.grid.affine, unit=self.image.unit)

@@ -35,7 +35,7 @@ def mean(
         str, typer.Option(metavar="KIND", help="Or annealing, stochastic-em.")
     ] = "descent",
     basis: Annotated[
-        str | None, typer.Option(metavar="KIND", help="Denoise the mean: wavelet or cosine.")
+        str | None, typer.Option(metavar="KIND", help="Denoise the mean: wavelet, cosine or none.")
     ] = None,
     stiffness: Annotated[float, typer.Option(metavar="W", help="More bends images less.")] = 1.0,
     iterations: Annotated[
