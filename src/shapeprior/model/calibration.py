@@ -27,7 +27,7 @@ _CHOICES: dict[int, dict[str, tuple[float, ...]]] = {
     3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
 }
 _WORTHWHILE = 0.0015  # Dice
-_SURELY_THERE = 0.75  # a sighting's score
+_SURELY_ABSENT, _SURELY_THERE = 0.3, 0.75  # a sighting's scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Calibration:
     weights: Weights = field(default_factory=Weights)
     expected_dice: float | None = None
     error_ratio: float = 1.5
-    least_score: float = 0.3
+    least_score: float = _SURELY_ABSENT
 
     def confidence(self, agreement: float) -> float:
         """Return the Dice to expect of an outline, given its soft Dice with the evidence."""
@@ -116,7 +116,7 @@ def calibrate(
     jobs: int | None,
     progress: Progress,
 ) -> Calibration:
-    """Segment the held-out examples as they are, partly covered, and with the object removed."""
+    """Segment the held-out examples as they are, partly covered, with no object, and noise."""
     ndim = examples[0].mask.ndim
     most, choices = _MOST_HELD_OUT[ndim], _CHOICES[ndim]
     cases = [(fold, int(n)) for fold in folds for n in fold.held_out[:most]]
@@ -135,6 +135,10 @@ def calibrate(
         if ndim == 2:  # in a scan, the surroundings would still place the object
             emptied = _without_object(looks, example.image, lesson, rng)
             absent = looks.sightings(emptied, pieces)[0].score
+            if number in fold.held_out[:2]:
+                grain = rng.standard_normal(lesson.scene.values.shape, np.float32)
+                noise = _as_image(replace(lesson.scene, values=grain))
+                absent = max(absent, looks.sightings(noise, pieces)[0].score)
         return (
             _Trial(clean, fold.shapes, example.mask),
             _Trial(damaged, fold.shapes, example.mask),
@@ -178,7 +182,7 @@ def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
     """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
     usual = float(np.quantile(present, 0.25))
     highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05, _SURELY_THERE)
-    return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), 0.0)
+    return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), _SURELY_ABSENT)
 
 
 def _without_object(
