@@ -12,6 +12,7 @@ from shapeprior.grid.geometry import Array
 
 _ROUNDS = 3
 _FOR_COVERS = 4.0  # strength
+_MOST_HIDING = 0.55  # share of the object under a cover
 _LEAST_COVER = 0.003  # share of the frame
 _BIN = 0.3  # in spreads of the normalised image
 _STRONGEST = 6.0  # log odds
@@ -33,7 +34,10 @@ def sharpened(evidence: Evidence, values: Array, visible: Array, strength: float
     if np.mean(covered > 0.3) > _LEAST_COVER:
         cover = np.minimum(2 * covered, 0.95)[..., None]
         shown = np.concatenate([evidence.labels * (1 - cover), cover], axis=-1)
-        covered = np.maximum(covered, _weighed(shown, *binned, visible, _FOR_COVERS)[..., -1])
+        spread = np.maximum(covered, _weighed(shown, *binned, visible, _FOR_COVERS)[..., -1])
+        # What spreads over most of the object is its own unfamiliar colour, and no cover.
+        if np.vdot(spread, evidence.anything) < _MOST_HIDING * evidence.anything.sum():
+            covered = spread
     labels = _weighed(evidence.labels, *binned, visible * (1 - covered), strength)
     return Evidence(labels, covered).within(visible)
 

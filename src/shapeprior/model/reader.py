@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from shapeprior.appearance.augmentation import swollen
+from shapeprior.appearance.augmentation import composed, object_colour, repainted, swollen
 from shapeprior.appearance.evidence import Evidence
 from shapeprior.appearance.features import brightness
 from shapeprior.appearance.fusion import Fused, Fusion
@@ -63,6 +63,10 @@ class Glance:
             view = _as_found(details[n], lessons[n].frame.resized(shape), rng)
             if frame.ndim == 3 and rng.random() < 0.4:
                 view = swollen(view, rng)
+            if frame.ndim == 2 and view.values.shape[-1] == 3 and rng.random() < 0.3:
+                # An object of an unfamiliar colour must not pass for a cover.
+                own, other = (object_colour(details[k]) for k in (n, rng.integers(len(details))))
+                view = composed(view, repainted(view, own, other, rng), view.values)
             if rng.random() < 0.8:
                 view = view.with_cover(details[rng.integers(len(details))], rng)
             return training_pixels(view, occupancy, count, rng, background=0.3)
