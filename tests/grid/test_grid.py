@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from shapeprior import Image, InputError
 from shapeprior.grid.filters import block_mean, gaussian
 from shapeprior.grid.geometry import Grid
-from shapeprior.grid.parallel import in_parts, ordered_map, with_threads
+from shapeprior.grid.parallel import in_parts, one_blas_thread, ordered_map, with_threads
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import downsample, in_view, resample, resample_labels, sample
 
@@ -114,3 +115,17 @@ def test_parts_run_at_once_only_where_threads_are_granted():
 
     assert with_threads(2, lambda parts: in_parts(meet, parts), "ab") == ["a", "b"]
     assert in_parts(lambda _: threading.get_ident(), "ab") == [threading.get_ident()] * 2
+
+
+def test_blas_stays_on_one_thread_until_its_last_user_leaves():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() <= {1}
+        second.__exit__(None, None, None)
+        assert counts() == before

@@ -1,11 +1,12 @@
 """An ordered map over a thread pool or any other executor."""
 
 import os
+import threading
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
@@ -44,6 +45,25 @@ def worker_count(jobs: int | None) -> int:
     return jobs
 
 
+_blas_lock = threading.Lock()
+_blas_users: list[threadpool_limits] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, until the last of any threads that asked has finished.
+
+    Our matrices are small, and its spare threads only spin: on a busy machine, for seconds.
+    """
+    with _blas_lock:
+        _blas_users.append(threadpool_limits(1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users.pop().restore_original_limits()
+
+
 def ordered_map(
     function: Callable[[Item], Outcome],
     items: Iterable[Item],
@@ -67,7 +87,7 @@ def ordered_map(
 
     workers = worker_count(jobs)
     with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1, user_api="blas"))
+        stack.enter_context(one_blas_thread())
         if executor is None and workers == 1:
             yield from (outcome(item, partial(function, item)) for item in items)
             return

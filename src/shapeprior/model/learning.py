@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from shapeprior.appearance.backbone import fetch_backbone
 from shapeprior.files.conventions import labels_in
@@ -16,7 +15,7 @@ from shapeprior.files.tables import Membership, groups_of
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
-from shapeprior.grid.parallel import Progress, no_progress, ordered_map
+from shapeprior.grid.parallel import Progress, no_progress, one_blas_thread, ordered_map
 from shapeprior.model.calibration import Calibration, Fold, calibrate, hold_out
 from shapeprior.model.model import Model
 from shapeprior.model.preparation import prepare
@@ -86,7 +85,7 @@ def learn(
         own = classes if len(set(classes)) > 1 else None
         return tuple(ordered_map(lambda v: LabelShape.learn(v, outlines, prior, own), values, jobs))
 
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         progress("Learning the shapes", 0, 1)
         shapes = shapes_of(everyone)
         templates = TemplateMethod.learn(

@@ -14,6 +14,7 @@ from shapeprior.files.reading import Source, as_image
 from shapeprior.grid.display import Displayed
 from shapeprior.grid.errors import InputError, check_choice
 from shapeprior.grid.image import Image
+from shapeprior.grid.parallel import one_blas_thread
 from shapeprior.model.calibration import Calibration
 from shapeprior.model.correcting import correct_result
 from shapeprior.model.looks import Looks, Sighting
@@ -93,6 +94,7 @@ class Model(Displayed):
                 "A term or a start needs the method manifold. Choose it, or drop them."
             )
 
+    @one_blas_thread()
     def segment(
         self,
         image: Source,
@@ -155,6 +157,7 @@ class Model(Displayed):
             mask = np.where(mask, mask, paint(instance.labels, picture.grid))
         return Result(picture, mask, tuple(found))
 
+    @one_blas_thread()
     def locate(
         self,
         image: Source,
@@ -175,6 +178,7 @@ class Model(Displayed):
             for seen in self._sightings(picture, instances, scales, angles)
         ]
 
+    @one_blas_thread()
     def correct(
         self,
         result: Result,
@@ -200,6 +204,7 @@ class Model(Displayed):
         """
         return correct_result(self, result, inside, outside, callback)
 
+    @one_blas_thread()
     def repair(self, mask: Source, image: Source | None = None) -> Repair:
         """Remove a mask's leaks and islands, and fill its bites; an `image` guides the mending."""
         return repair_mask(self, mask, image)
