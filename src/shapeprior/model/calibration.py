@@ -181,7 +181,8 @@ def calibrate(
 def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
     """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
     usual = float(np.quantile(present, 0.25))
-    highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05, _SURELY_THERE)
+    ceiling = _SURELY_THERE - 0.04 * max(6 - len(present), 0)  # few trials show no hard case
+    highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05, ceiling)
     return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), _SURELY_ABSENT)
 
 
