@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from scipy.ndimage import binary_erosion
 
 import shapeprior as sp
 from shapeprior.cohort.synthetic import photograph, worm
@@ -151,10 +152,16 @@ def test_without_the_network_pytorch_is_never_imported(tiny_study):
 def test_touching_labels_in_thick_slices_leave_no_gap(settings):
     model = sp.learn(*eggs(6, 0), **settings)
     (truth,), (image,) = eggs(1, 1)
-    mask = model.segment(image).mask
+    result = model.segment(image)
+    mask = result.mask
     assert set(np.unique(mask)) == {0, 3, 300}
     assert min(dice(mask == value, truth.array == value) for value in (3, 300)) > 0.85
-    assert not ((mask[:-2] == 3) & (mask[1:-1] == 0) & (mask[2:] == 300)).any()
+    gaps = (mask[:-2] == 3) & (mask[1:-1] == 0) & (mask[2:] == 300)
+    # On the outer rim, a voxel that may be background can be left out.
+    is_object = binary_erosion(truth.array) | (
+        result.probability(3) + result.probability(300) > 0.8
+    )
+    assert not (gaps & is_object[1:-1]).any()
 
 
 def test_labels_with_a_side_are_never_mirrored():

@@ -29,12 +29,15 @@ class Evidence:
         return self.labels @ np.ones(self.labels.shape[-1], np.float32)
 
     def log_odds(self, index: int) -> Array:
-        """Return the log odds of one label against its strongest rival, shape (*shape)."""
-        rival = 1 - self.anything
+        """Return the log odds (*shape) of one label: the lesser of those against any other label,
+        and of all labels together against the background. Labels that share a pixel leave no gap.
+        """
+        odds = (self.anything + 1e-4) / (np.maximum(1 - self.anything, 0) + 1e-4)
         for other in range(self.labels.shape[-1]):
             if other != index:
-                np.maximum(rival, self.labels[..., other], out=rival)
-        return np.log((self.labels[..., index] + 1e-4) / (rival + 1e-4))
+                ratio = (self.labels[..., index] + 1e-4) / (self.labels[..., other] + 1e-4)
+                np.minimum(odds, ratio, out=odds)
+        return np.log(odds)
 
     def distrust(self, grid: Grid) -> Array:
         """Return where not to trust the image: under a likely cover, and just around it."""

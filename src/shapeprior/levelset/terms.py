@@ -23,9 +23,10 @@ class Curvature(_Fixed):
     """Mean-curvature flow: a ball of radius r shrinks at weight * (d - 1) / r.
 
     Against an outward speed s, parts with a radius under weight * (d - 1) / s are smoothed away.
+    `weight` is a number or a field (*grid.shape).
     """
 
-    weight: float = 1.0
+    weight: float | Array = 1.0
 
     def force(self, phi: Array, grid: Grid) -> Force:
         return Force(curvature=self.weight)

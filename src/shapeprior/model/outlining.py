@@ -91,9 +91,11 @@ def _outline(
     )
     hidden = np.clip(3 * gaussian(evidence.covered, 0.08 * margin.min() / grid.spacing) - 0.3, 0, 1)
     log_odds = np.clip(log_odds, -_STRONGEST, _STRONGEST)
+    # Rounding each label's corners would open a groove where two labels meet.
+    alone = np.clip(1 - 8 * (evidence.anything - evidence.labels[..., index]), 0, 1)
     terms: list[Term] = [
         Region(log_odds * (1 - 0.7 * hidden)),
-        Curvature(weights.smoothing * step / (grid.ndim - 1)),
+        Curvature(alone * (weights.smoothing * step / (grid.ndim - 1))),
     ]
     tracker = shape.prior.track(grid, 1 - hidden)
     if weights.in_view or weights.under_cover:
