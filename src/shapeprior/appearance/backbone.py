@@ -36,7 +36,8 @@ def backbone_features(name: str, values: Array) -> Array:
     colours = np.clip(0.46 + 0.22 * resample(values, grid, larger), 0, 1)
     with one_thread(), torch.inference_mode():
         maps = model(channels_first(((colours - _MEAN) / _SPREAD)[None])).feature_maps
-        maps = [torch.nn.functional.interpolate(m, maps[0].shape[2:]) for m in maps]
+        cells = maps[-2:][0].shape[2:]
+        maps = [torch.nn.functional.adaptive_avg_pool2d(m, cells) for m in maps]
         return torch.cat(maps, dim=1)[0].movedim(0, -1).contiguous().numpy()
 
 
@@ -57,8 +58,9 @@ def _load(name: str, download: bool) -> Any:
     source: dict[str, Any] = {"local_files_only": not download, "trust_remote_code": False}
     try:
         config = transformers.AutoConfig.from_pretrained(name, **source)
+        # Deep stages tell what a thing is, and shallow ones where exactly it ends.
         stages = len(config.stage_names)
-        config.out_indices = [stages - 1 - max(stages // 4, 1), stages - 1]
+        config.out_indices = sorted(range(stages - 1, 0, -max(stages // 4, 1))[:4])
         kind: Any = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
         return kind.from_pretrained(name, config=config, use_safetensors=True, **source).eval()
     except (OSError, ValueError, KeyError, AttributeError) as error:

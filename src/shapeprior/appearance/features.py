@@ -6,6 +6,7 @@ import numpy as np
 
 from shapeprior.grid.filters import gaussian
 from shapeprior.grid.geometry import Array
+from shapeprior.grid.parallel import in_parts
 
 
 def pixel_features(values: Array, spacing: Array) -> Iterator[Array]:
@@ -15,14 +16,16 @@ def pixel_features(values: Array, spacing: Array) -> Iterator[Array]:
     """
     steps = spacing.min() / spacing
     grey = brightness(values)
-    fine, middle, wide = (gaussian(grey, width * steps) for width in (1, 2.5, 6))
+    wide, middle, fine = in_parts(lambda width: gaussian(grey, width * steps), (6, 2.5, 1))
     yield from (grey, fine, middle, wide)
     for channel in range(values.shape[-1] - 1):
         tint = 2 * (values[..., channel] - grey)
         yield from (tint, gaussian(tint, 2 * steps), gaussian(tint, 6 * steps))
-    edges = edge_strength(fine, steps)
-    yield from (edges, gaussian(edges, 4 * steps), edge_strength(middle, steps))
-    yield np.sqrt(gaussian(np.abs(grey - fine), 1.5 * steps)) * 3
+    edges, broad = in_parts(lambda smooth: edge_strength(smooth, steps), (fine, middle))
+    busy, grain = in_parts(
+        lambda pair: gaussian(*pair), [(edges, 4 * steps), (np.abs(grey - fine), 1.5 * steps)]
+    )
+    yield from (edges, busy, broad, np.sqrt(grain) * 3)
     for axis, step in enumerate(steps):
         for smooth, reach in ((fine, 2), (middle, 6)):
             for side in (-1, 1):

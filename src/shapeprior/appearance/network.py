@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +46,15 @@ class Network:
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
 
+    @classmethod
+    def mean(cls, snapshots: Sequence[Network]) -> Network:
+        """Average the weights that one network had at nearby steps of its training."""
+        weights, biases = (
+            tuple(np.mean(layers, axis=0) for layers in zip(*part, strict=True))
+            for part in ([n.weights for n in snapshots], [n.biases for n in snapshots])
+        )
+        return cls(snapshots[0].levels, weights, biases)
+
     def predict(self, inputs: Array) -> Evidence:
         """Return the evidence for `inputs` (*shape, channels)."""
         from shapeprior.appearance.inference import predict
@@ -62,12 +72,17 @@ def network_inputs(
     and gets zeros. `seen` (*patch) is 0 beyond the image.
     """
     *patch, channels = values.shape
-    inputs = np.zeros((*patch, channels + len(patch) + 1), np.float32)
-    inputs[..., :channels] = np.arcsinh(values)  # very bright tissue should not drown the rest
+    planes = np.zeros((channels + len(patch) + 1, *patch), np.float32)
+    planes[:channels] = np.moveaxis(values, -1, 0)
+    # Very bright tissue should not drown the rest. This is arcsinh, in faster operations.
+    sizes = np.abs(planes[:channels])
+    np.copysign(
+        np.log(sizes + np.sqrt(sizes * sizes + 1)), planes[:channels], out=planes[:channels]
+    )
     if frame is not None:
-        inputs[..., -1] = np.float32(2) * seen - 1
+        planes[-1] = np.float32(2) * seen - 1
         sides = zip(np.broadcast_to(start, len(patch)), patch, frame, strict=True)
         ramps = [(first + np.arange(n) + 0.5) * 3 / side - 1.5 for first, n, side in sides]
         for axis, ramp in enumerate(np.ix_(*ramps)):
-            inputs[..., channels + axis] = ramp
-    return inputs
+            planes[channels + axis] = ramp
+    return np.ascontiguousarray(np.moveaxis(planes, 0, -1))

@@ -47,7 +47,7 @@ def deformation_modes(aligned: Aligned, count: int) -> Modes:
     """Analyse how far, in physical units, each point of the mean moves to reach each image."""
     grid = at_most(aligned.family.grid, _FIELD_SAMPLES[aligned.family.grid.ndim])
     family = aligned.family.on(grid)
-    moves = (family.backward(warp) for _, warp in aligned.warps)
+    moves = aligned.mapper(family.backward, [warp for _, warp in aligned.warps])
     axes = grid.affine[:-1, :-1].T.astype(np.float32)
     return _principal(grid, (np.moveaxis(move, 0, -1) @ axes for move in moves), count)
 
@@ -63,15 +63,23 @@ def _residual(family: Family, template: Array, pair: Pair) -> Array:
 
 
 def _principal(grid: Grid, rows: Iterator[Array], count: int) -> Modes:
-    """Stream `rows`, a batch at a time, through an incremental analysis."""
-    from sklearn.decomposition import IncrementalPCA
-
-    analysis = IncrementalPCA()  # the first batch's size settles how many modes it follows
-    with np.errstate(invalid="ignore", divide="ignore"):  # identical images have no variance
-        while batch := list(itertools.islice(rows, count + _SPARE_MODES)):
-            analysis.partial_fit(np.reshape(batch, (len(batch), -1)))
-    shares = np.nan_to_num(analysis.explained_variance_ratio_[:count])
+    """Stream `rows`, a batch at a time, keeping only the leading patterns of their scatter."""
+    seen, variation, followed = 0, 0.0, count + _SPARE_MODES
+    centre, patterns = np.zeros(1), list[Array]()
+    while batch := [row.ravel() for row in itertools.islice(rows, followed)]:
+        own = np.mean(batch, axis=0, dtype=float)
+        share, gap = len(batch) / (seen + len(batch)), own - centre
+        fresh = np.vstack([batch - own, np.sqrt(seen * share) * gap])
+        seen, centre, variation = (
+            seen + len(batch),
+            centre + share * gap,
+            variation + np.vdot(fresh, fresh),
+        )
+        stack = np.vstack([*patterns, fresh])
+        sizes, mixes = np.linalg.eigh(stack @ stack.T)
+        patterns = list(mixes[:, ::-1][:, :followed].T @ stack)
+    shares = sizes[::-1][:count] / max(variation, 1e-30)
     kept = int(np.count_nonzero(shares > 1e-6))
-    patterns = analysis.components_[:kept] * np.sqrt(analysis.explained_variance_[:kept, None])
-    components = analysis.components_.shape[1] // grid.size
-    return Modes(grid, patterns.reshape(kept, *grid.shape, components), shares[:kept])
+    signed = [p * np.sign(p[np.abs(p).argmax()]) / np.sqrt(seen - 1) for p in patterns[:kept]]
+    shape = (kept, *grid.shape, len(centre) // grid.size)
+    return Modes(grid, np.array(signed, np.float32).reshape(shape), shares[:kept])

@@ -7,6 +7,7 @@ import importlib
 import os
 import pkgutil
 import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -57,6 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
         faulthandler.enable()  # a crash in compiled code says where it happened
         atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit by 0.2 s
         gc.set_threshold(100_000)  # imports make many objects and little garbage
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spare threads would only spin
+        if any(argument.endswith((".nii", ".nii.gz")) for argument in sys.argv):
+            _import_nibabel_alone()
         show_notices()
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, _interrupt)
@@ -70,6 +74,13 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         complain(str(error) or "There is not enough memory. Lower --jobs.")
         raise SystemExit(2) from None
+
+
+def _import_nibabel_alone() -> None:
+    """Keep nibabel from loading pydicom and its codecs, which take longer than a small scan."""
+    sys.modules["pydicom"] = None  # type: ignore[assignment]
+    importlib.import_module("nibabel")
+    del sys.modules["pydicom"]
 
 
 def _interrupt(number: int, frame: object) -> None:

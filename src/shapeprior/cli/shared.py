@@ -100,4 +100,4 @@ def _run_options(values: dict[str, Any]) -> Any:
         except ValueError:
             given["spacing"] = Path(given["spacing"])
     reading = {f.name: given.pop(f.name) for f in fields(ReadOptions) if f.name in given}
-    return RunOptions(**given, reading=ReadOptions(**reading))
+    return RunOptions(**given, reading=ReadOptions(**reading), processes=True)

@@ -9,10 +9,9 @@ from typing import Any
 
 import cloudpickle
 import distributed
-from threadpoolctl import threadpool_limits
 
 from shapeprior.grid.errors import InputError
-from shapeprior.grid.parallel import SizedExecutor
+from shapeprior.grid.parallel import SizedExecutor, one_blas_thread
 
 _CONNECT_SECONDS = 10
 
@@ -96,7 +95,7 @@ class _Parcel(distributed.WorkerPlugin):
         with self._lock:
             if self._function is None:
                 self._function, self._packed = cloudpickle.loads(self._packed), b""
-                self._limits.enter_context(threadpool_limits(1, user_api="blas"))
+                self._limits.enter_context(one_blas_thread())
             return self._function
 
 

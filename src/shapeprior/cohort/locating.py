@@ -45,7 +45,7 @@ def locate_files(
         inputs,
         output,
         ["instance", "score", *_pose_columns(loaded.ndim), "unit"],
-        options,
+        options.suited_to(loaded),
         stage="Locating",
         also_read=[] if isinstance(model, Model) else [model],
         progress=progress,

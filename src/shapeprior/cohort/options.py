@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shapeprior.files.listing import Entry, Paths, list_cases
 from shapeprior.files.options import DEFAULTS, ReadOptions
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import worker_count
 
+if TYPE_CHECKING:
+    from shapeprior.model.model import Model
+
 EXPORTS = {"stl": (3,), "ply": (3,), "geojson": (2,), "coco": (2,), "probability": (2, 3)}
 """What can be saved besides masks, and for images of which dimensions."""
+
+_MANY_CASES = 24  # fewer would not repay the second that a process takes to start
+_MOST_PROCESSES = 60  # Windows allows no more
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class RunOptions:
     Attributes
     ----------
     jobs
-        Threads to use on this machine; all cores by default. Results do not depend on it.
+        Cores to use on this machine; all cores by default. Results do not depend on it.
     scheduler
         The address of a Dask scheduler, to run there instead.
     recursive
@@ -35,6 +41,9 @@ class RunOptions:
         What to save besides masks, from `EXPORTS`.
     reading
         The pixel size, and the other choices that settle what a file leaves open.
+    processes
+        Run 24 cases or more in processes, as the commands do, which uses the cores better than
+        threads. A script that sets it must start under `if __name__ == "__main__"`.
     """
 
     jobs: int | None = None
@@ -43,6 +52,7 @@ class RunOptions:
     overwrite: bool = False
     exports: tuple[str, ...] = ()
     reading: ReadOptions = DEFAULTS
+    processes: bool = False
 
     def __post_init__(self) -> None:
         worker_count(self.jobs)
@@ -63,14 +73,21 @@ class RunOptions:
         return list_cases(inputs, recursive=self.recursive, options=self.reading, masks=masks)
 
     @contextmanager
-    def executor(self) -> Iterator[Executor]:
-        """Yield the threads or the cluster, for `ordered_map(function, items, jobs, executor)`.
+    def executor(
+        self, cases: int = 0, resident: Callable[..., Any] | None = None
+    ) -> Iterator[Executor]:
+        """Yield threads, processes or the cluster, on which `ordered_map` works through `cases`.
 
-        A cluster gets each function object once a worker, so bind large values to it, and leave
-        them unchanged afterwards. A function that runs there cannot use the executor itself.
+        A cluster gets each function object once a worker, and processes so get `resident`. Bind
+        large values to it, and leave them unchanged. A function cannot use the executor itself.
         """
-        if self.scheduler is None:
-            executor: Executor = ThreadPoolExecutor(worker_count(self.jobs))
+        jobs = worker_count(self.jobs)
+        if self.scheduler is None and self.processes and jobs > 1 and cases >= _MANY_CASES:
+            from shapeprior.cohort.processes import Processes
+
+            executor: Executor = Processes(min(jobs, cases // 2, _MOST_PROCESSES), resident)
+        elif self.scheduler is None:
+            executor = ThreadPoolExecutor(jobs)
         else:
             try:
                 from shapeprior.cohort.cluster import Cluster
@@ -79,8 +96,18 @@ class RunOptions:
                     "--scheduler needs Dask. Install it with: pip install 'shapeprior[cluster]'"
                 ) from error
             executor = Cluster(self.scheduler)
-        with executor:
-            yield executor
+        try:
+            with executor:
+                yield executor
+        except BrokenExecutor as error:
+            raise InputError(
+                "A worker process died, perhaps for lack of memory. Run again with fewer --jobs."
+            ) from error
+
+    def suited_to(self, model: Model | None) -> RunOptions:
+        """Keep a model with a backbone to threads, as each process would load its own."""
+        has_backbone = model and model.looks and model.looks.probe
+        return replace(self, processes=False) if has_backbone else self
 
     def split(self, settings: Mapping[str, Any]) -> tuple[RunOptions, dict[str, Any]]:
         """Return these options with those of `settings` that they have, and the other settings."""

@@ -7,7 +7,7 @@ and `ledger.output_folder` instead.
 import errno
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,14 @@ from shapeprior.files.listing import Entry, PathLike, Paths, as_paths
 from shapeprior.files.tables import read_table
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
-from shapeprior.grid.parallel import Progress, no_progress, ordered_map, with_threads, worker_count
+from shapeprior.grid.parallel import (
+    Outcome,
+    Progress,
+    no_progress,
+    ordered_map,
+    with_threads,
+    worker_count,
+)
 from shapeprior.report.page import REPORT, RESULTS, Reporter, write_page
 from shapeprior.report.tables import FAILED, split_failures
 
@@ -101,14 +108,15 @@ def run_cases(
     with (
         _naming_a_full_disk(output),
         open_ledger(output, stage, read, options.overwrite) as ledger,
-        options.executor() as executor,
+        ExitStack() as stack,
     ):
         ledger.check_replaceable(WHOLE_RUN, summaries)
         ledger.withdraw(WHOLE_RUN)  # a run that is cut short leaves no table of other results
         progress(stage, 0, len(cases))
         # With fewer cases than threads, the spare threads help within each case.
         threads = 1 if options.scheduler else worker_count(options.jobs) // max(len(cases), 1)
-        update = partial(with_threads, threads or 1, partial(update_case, work, ledger, settings))
+        update = partial(_update, threads or 1, partial(update_case, work, ledger, settings))
+        executor = stack.enter_context(options.executor(len(cases), update))
 
         def failed(case: Case, error: Exception) -> tuple[list[Row], bool]:
             if (standing := give_up(ledger, settings, case)) is not None:
@@ -128,6 +136,15 @@ def run_cases(
                 write_page(staged, reporter(rows))
             ledger.publish(WHOLE_RUN, staged, Record())
     return Run(tuple(rows), Path(output) / RESULTS, reused, reporter and Path(output) / REPORT)
+
+
+def _update(threads: int, update: Callable[[Case], Outcome], case: Case) -> Outcome:
+    try:
+        return with_threads(threads, update, case)
+    except InputError as error:
+        if _is_full_disk(error):  # an error's cause does not reach another process
+            raise OSError(errno.ENOSPC, str(error)) from error
+        raise
 
 
 def cause_of(error: Exception, origin: object) -> str:

@@ -49,7 +49,7 @@ def segment_files(
         inputs,
         output,
         ["instance", *MEASUREMENT_COLUMNS, *_COLUMNS, *_COORDINATES],
-        options,
+        options.suited_to(loaded),
         stage=SEGMENTING,
         also_read=[] if isinstance(model, Model) else [model],
         reporter=partial(segment_page, loaded),

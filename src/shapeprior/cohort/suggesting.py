@@ -70,8 +70,8 @@ def suggest_files(
         failures[entry.name] = cause_of(error, entry.path)
 
     progress("Looking", 0, len(entries))
-    with options.executor() as executor:
-        work = partial(_impression, model, options.reading)
+    work = partial(_impression, model, options.reading)
+    with options.suited_to(model).executor(len(entries), work) as executor:
         outcomes = ordered_map(work, entries, options.jobs, executor, failed)
         for done, (entry, impression) in enumerate(zip(entries, outcomes, strict=True), 1):
             if impression is not None:

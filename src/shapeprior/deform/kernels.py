@@ -4,10 +4,13 @@ Volumes are float32 (channels, z, y, x), and fields (d, z, y, x) move the last d
 x reads the volume at `m @ (x + field(x))`, and reads the nearest value beyond the volume.
 """
 
+from functools import partial
+
 import numpy as np
 
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.jit import inline, kernel
+from shapeprior.grid.parallel import in_runs
 
 IDENTITY = np.eye(4, dtype=np.float32)
 
@@ -97,16 +100,22 @@ def _store(run: Array, out: Array, count: int) -> None:
         out[t] = run[t]
 
 
-@kernel
 def gather(volume: Array, field: Array, m: Array, out: Array, slopes: Array) -> None:
     """Fill `out` (channels, n), and `slopes` (channels, d, n) unless it is empty.
 
     The slopes are the interpolant's derivatives along the volume's own axes.
     """
+    in_runs(partial(_gather, volume, field, m, out, slopes), out.shape[1], _RUN)
+
+
+@kernel
+def _gather(
+    volume: Array, field: Array, m: Array, out: Array, slopes: Array, first: int, stop: int
+) -> None:
     flat, (sz, sy, sx) = volume.reshape(len(volume), -1), _strides(volume)
     work, run = np.empty(_WORKSPACE, np.float32), np.empty(_RUN, np.uint32)
-    for start in range(0, out.shape[1], _RUN):
-        count = min(_RUN, out.shape[1] - start)
+    for start in range(first, stop, _RUN):
+        count = min(_RUN, stop - start)
         cells = run[:count]
         _locate(volume, field, m, start, cells, work)
         for c in range(len(volume)):

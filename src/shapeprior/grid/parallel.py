@@ -1,17 +1,18 @@
 """An ordered map over a thread pool or any other executor."""
 
 import os
+import sys
 import threading
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from shapeprior.grid.errors import InputError
 
@@ -22,6 +23,8 @@ Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the units done and the units in all."""
 
 _OWN_THREADS = ContextVar("own_threads", default=1)
+_SPARE = ContextVar[Executor]("spare")
+_FEWEST_A_THREAD = 50_000  # samples
 
 
 class SizedExecutor(Executor):
@@ -46,7 +49,13 @@ def worker_count(jobs: int | None) -> int:
 
 
 _blas_lock = threading.Lock()
-_blas_users: list[threadpool_limits] = []
+_blas_users: list[Any] = []
+
+
+@lru_cache(1)
+def _blas(module_count: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, and only an import can bring another."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -56,7 +65,7 @@ def one_blas_thread() -> Iterator[None]:
     Our matrices are small, and its spare threads only spin: on a busy machine, for seconds.
     """
     with _blas_lock:
-        _blas_users.append(threadpool_limits(1, user_api="blas"))
+        _blas_users.append(_blas(len(sys.modules)).limit(limits=1))
     try:
         yield
     finally:
@@ -74,14 +83,15 @@ def ordered_map(
     """Yield `function(item)` in the order of `items`, with a bounded number in flight.
 
     BLAS is held to one thread meanwhile, so any `jobs` gives the same bytes. If the call or
-    its worker fails, `recover(item, error)` stands in for the outcome, or else the error is raised.
+    its worker fails, `recover(item, error)` stands in for the outcome. Without it, or if the whole
+    executor has broken, the error is raised.
     """
 
     def outcome(item: Item, call: Callable[[], Outcome]) -> Outcome:
         try:
             return call()
         except Exception as error:
-            if recover is None:
+            if recover is None or isinstance(error, BrokenExecutor):
                 raise
             return recover(item, error)
 
@@ -115,17 +125,29 @@ def with_threads(count: int, function: Callable[[Item], Outcome], item: Item) ->
     """Return `function(item)`, within which `in_parts` may use `count` threads."""
     token = _OWN_THREADS.set(count)
     try:
-        return function(item)
+        with ThreadPoolExecutor(count) as spare:  # it starts no thread until one is needed
+            _SPARE.set(spare)
+            return function(item)
     finally:
         _OWN_THREADS.reset(token)
 
 
 def in_parts(function: Callable[[Item], Outcome], parts: Iterable[Item]) -> list[Outcome]:
     """Map over independent parts of one case: in turn, or on the threads of `with_threads`."""
-    if _OWN_THREADS.get() == 1:
+    parts = list(parts)
+    if _OWN_THREADS.get() == 1 or len(parts) == 1:
         return list(map(function, parts))
-    with ThreadPoolExecutor(_OWN_THREADS.get()) as threads:
-        return list(threads.map(function, parts))
+    return list(_SPARE.get().map(function, parts))
+
+
+def in_runs(function: Callable[[int, int], object], count: int, run: int) -> None:
+    """Call `function(first, stop)` over `count` samples, split at multiples of `run` if many."""
+    threads = min(_OWN_THREADS.get(), count // _FEWEST_A_THREAD)
+    if threads < 2:
+        function(0, count)
+        return
+    length = -(-count // (threads * run)) * run
+    in_parts(lambda first: function(first, min(first + length, count)), range(0, count, length))
 
 
 def _all_cores() -> int:

@@ -1,5 +1,6 @@
 """Reading an array between its samples, in 1, 2 and 3 dimensions."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from shapeprior.grid.filters import as_volume, block_mean
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.jit import inline, kernel
+from shapeprior.grid.parallel import in_runs
 
 # Samples are taken in runs: their cells are found with vector instructions, and then read.
 _RUN = 240
@@ -21,7 +23,8 @@ def resample(values: Array, source: Grid, target: Grid, fill: float | None = Non
     """
     volume = as_volume(values, source.ndim)
     out = np.empty((*_three_sides(target.shape), volume.shape[-1]), np.float32)
-    _resample_linear(volume, _index_map(source, target), np.nan if fill is None else fill, out)
+    settings = _index_map(source, target), np.nan if fill is None else fill
+    in_runs(partial(_resample_linear, volume, *settings, out), target.size, _RUN)
     return out.reshape(target.shape + values.shape[source.ndim :])
 
 
@@ -138,11 +141,13 @@ def _interpolate(volume: Array, places: Array, ways: Array, fill: float, out: Ar
 
 
 @kernel
-def _resample_linear(volume: Array, m: Array, fill: float, out: Array) -> None:
+def _resample_linear(
+    volume: Array, m: Array, fill: float, out: Array, begin: int, stop: int
+) -> None:
     rows, width = out.reshape(-1, out.shape[3]), out.shape[2]
     places, ways = np.empty(3 * _RUN), np.empty(3 * _RUN, np.float32)
-    k = j = i = 0
-    for start in range(0, len(rows), _RUN):
+    k, j, i = begin // (out.shape[1] * width), begin // width % out.shape[1], begin % width
+    for start in range(begin, stop, _RUN):
         run, known = rows[start : start + _RUN], 0
         while known < len(run):
             count = min(len(run) - known, width - i)

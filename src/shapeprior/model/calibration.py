@@ -15,6 +15,7 @@ from shapeprior.files.examples import Example
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.image import Image
 from shapeprior.grid.parallel import Progress, ordered_map
+from shapeprior.model.expectation import expected_dice
 from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks, Sighting
 from shapeprior.model.outlining import Weights, outline_labels, paint
@@ -26,6 +27,7 @@ _CHOICES: dict[int, dict[str, tuple[float, ...]]] = {
     2: {"palette": (0.0,), "under_cover": (1.0,), "in_view": (1.5,)},
     3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
 }
+_HINTED_PALETTE = 1.0  # a backbone knows a white sock for part of a brown horse; colours do not
 _WORTHWHILE = 0.0015  # Dice
 _SURELY_ABSENT, _SURELY_THERE = 0.3, 0.75  # a sighting's scores
 
@@ -37,7 +39,7 @@ class Calibration:
     Attributes
     ----------
     expected_dice
-        Their mean Dice, or None if there were too few examples to hold any out.
+        Their mean Dice, had they been as hard as all examples; None if none could be held out.
     error_ratio
         Their true error over the error that the evidence owned up to.
     least_score
@@ -110,6 +112,7 @@ def hold_out(
 
 
 def calibrate(
+    finished: Looks,
     folds: Sequence[Fold],
     examples: Sequence[Example],
     lessons: Sequence[Lesson],
@@ -155,7 +158,7 @@ def calibrate(
         progress(stage, len(tried), total)
         return np.array(list(ordered_map(lambda trial: trial.scores(weights), trials, jobs)))
 
-    weights = Weights()
+    weights = Weights() if finished.probe is None else Weights(palette=_HINTED_PALETTE)
     best = scores(weights)
     for name, values in choices.items():
         for value in values:
@@ -172,7 +175,7 @@ def calibrate(
     found = [t.sighting.score for t, d in zip(clean, dices, strict=True) if d > dices.mean() - 0.5]
     return Calibration(
         weights,
-        float(dices.mean()),
+        expected_dice(dices, [number for _, number in cases], finished, lessons, jobs),
         float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
         _least_score(found, absent),
     )

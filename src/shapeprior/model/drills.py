@@ -17,6 +17,7 @@ from shapeprior.grid.sampling import resample
 from shapeprior.model.lessons import Lesson
 
 _WAITING = 24
+_UNSEEN_DISCOUNT = {2: 0.7, 3: 0.0}
 _JITTER, _BEND, _RELIGHT = 0.1, 0.11, 0.15
 # How often a drill is a whole scene, shows no object, or is covered, pasted or repainted.
 _SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.42, 0.5, 0.6
@@ -39,7 +40,9 @@ class Drill:
     def arrays(self) -> tuple[Array, Array]:
         """Return the inputs and targets of one sample, as `Trainer.step` takes them."""
         view = self.view
-        targets = np.array([*np.moveaxis(view.labels, -1, 0), view.covered, view.seen])
+        # Guessing too keenly at what a cover hides would teach a network to see objects in clutter.
+        weight = view.seen * (1 - _UNSEEN_DISCOUNT[view.grid.ndim] * view.covered)
+        targets = np.array([*np.moveaxis(view.labels, -1, 0), view.covered, weight])
         return network_inputs(view.values, view.seen, self.frame, self.start), targets
 
 
@@ -86,9 +89,7 @@ class Drills:
         grid = jittered(grid, _JITTER * (2.2 if is_far_off else 1 if self._is_flat else 0.7), rng)
         if self._is_flat and not whole and rng.random() < _EMPTY:
             grid = _elsewhere(grid, source.grid, rng)
-        for axis in self._mirrors:
-            if rng.random() < 0.5:
-                grid = _mirrored(grid, axis)
+        grid = mirrored(grid, self._mirrors, rng)
         patch, start = cut(grid, self._patch or grid.shape, self._landmarks[number], rng)
         bend = augmentation.random_bend(patch, _BEND * rng.random(), rng)
         view = source.on(patch, bend)
@@ -115,7 +116,7 @@ class Drills:
             step = min(rng.uniform(0.5, 1.6), *(np.array(source.shape) / shape))
             grid = _elsewhere(Grid.regular(shape, step), source, rng)
             if rng.random() < 0.6:
-                grid = _mirrored(grid, int(rng.integers(2)))
+                grid = _flipped(grid, int(rng.integers(2)))
             back = resample(backdrop, source, grid)
             if rng.random() < 0.5:
                 back = augmentation.retinted(back, rng.uniform(-np.pi, np.pi), rng.uniform(0, 1.5))
@@ -147,7 +148,15 @@ def _landmarks(view: View, rng: Generator) -> Array:
     return view.grid.to_physical(np.concatenate(spots))
 
 
-def _mirrored(grid: Grid, axis: int) -> Grid:
+def mirrored(grid: Grid, axes: Sequence[int], rng: Generator) -> Grid:
+    """Flip `grid` along each of `axes`, half of the time."""
+    for axis in axes:
+        if rng.random() < 0.5:
+            grid = _flipped(grid, axis)
+    return grid
+
+
+def _flipped(grid: Grid, axis: int) -> Grid:
     flipped = np.arange(grid.ndim) == axis
     flip = homogeneous(np.diag(1 - 2 * flipped), flipped * (grid.shape[axis] - 1))
     return Grid(grid.shape, grid.affine @ flip)

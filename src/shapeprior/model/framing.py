@@ -18,6 +18,7 @@ from shapeprior.shape.alignment import crop_to_object, moments
 _SCENE_SAMPLES = {2: 20_000, 3: 130_000}
 _MOST_SCENE_SAMPLES = 3_000_000
 _FRAME_SAMPLES = {2: 28_000, 3: 1_000_000}
+_HINTED_SAMPLES = 70_000  # with a backbone to see the whole, the networks can look closer
 _SAMPLES_ACROSS = {2: 24, 3: 4}  # a thickness, which is volume over surface
 _MARGIN = 0.25  # around the examples, in radii
 
@@ -68,7 +69,13 @@ class Frame:
     radius: float
 
     @classmethod
-    def learn(cls, objects: Sequence[Image], poses: Sequence[Pose], thickness: float = 0) -> Frame:
+    def learn(
+        cls,
+        objects: Sequence[Image],
+        poses: Sequence[Pose],
+        thickness: float = 0,
+        hinted: bool = False,
+    ) -> Frame:
         """Cover the boolean `objects` as finely as they were drawn, within a budget of samples.
 
         An object whose thinnest label has a large `thickness` needs fewer.
@@ -84,7 +91,8 @@ class Frame:
         margin = np.maximum(_MARGIN * radius, 2 * native)
         low, high = np.quantile(ends, 0.03, axis=0)[0], np.quantile(ends, 0.97, axis=0)[1]
         needed = np.maximum(native, thickness / _SAMPLES_ACROSS[len(native)])
-        spacing = _affordable(high - low + 2 * margin, needed, _FRAME_SAMPLES[len(native)])
+        budget = _HINTED_SAMPLES if hinted else _FRAME_SAMPLES[len(native)]
+        spacing = _affordable(high - low + 2 * margin, needed, budget)
         return cls(Grid.covering([low - margin, high + margin], spacing, multiple=4), radius)
 
     def place(self, pose: Pose, image: Grid) -> Grid:

@@ -6,75 +6,94 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from shapeprior.appearance.augmentation import random_bend
 from shapeprior.appearance.backbone import backbone_features
-from shapeprior.appearance.probe import Probe, probe_moments
+from shapeprior.appearance.probe import Probe
 from shapeprior.appearance.views import jittered
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.parallel import Progress, ordered_map
-from shapeprior.grid.sampling import resample
-from shapeprior.model.drills import Drill, Drills, cut
+from shapeprior.model.drills import Drill, Drills, cut, mirrored
 from shapeprior.model.lessons import Lesson
 
-_GROUPS = 6
+_GROUPS = 4
+_PROBE_STEPS = 3  # for each drill in stock
+_JITTER, _BEND, _RELIGHT = 0.08, 0.08, 0.15
+# A backbone knows photos best. For grey images, this share of the drills is fresh and has no hints.
+_UNHINTED = 0.5
 
 
 class HintedDrills:
-    """Each drill's hints come from a probe that never saw its example, so they err as in use."""
+    """Each drill's hints come from a probe that never saw its example, so they err as in use.
+
+    `probes` are all of those; the first ones never saw the lessons in `folds`.
+    """
 
     def __init__(
         self,
         backbone: str,
         lessons: Sequence[Lesson],
+        folds: Sequence[Array],
         patch: tuple[int, ...],
         mirrors: Sequence[int],
         count: int,
         jobs: int | None,
         progress: Progress,
     ) -> None:
-        self._backbone, self._patch = backbone, patch
+        self._patch, self._mirrors = patch, mirrors
         self._channels = lessons[0].detail.values.shape[-1]
+        self._fresh = Drills(lessons, patch, mirrors) if self._channels == 1 else None
         drills, everyone = Drills(lessons, None, mirrors), np.arange(len(lessons))
         count = max(count, len(lessons))
 
         def describe(seed: int) -> tuple[Drill, Array]:
             drill = drills.draw(everyone, np.random.default_rng([1, seed]), seed % len(lessons))
-            return drill, backbone_features(backbone, drill.view.values)
+            return drill, backbone_features(backbone, drill.view.values).astype(np.float16)
 
-        self._described = []
+        described = []
         for pair in ordered_map(describe, range(count), jobs):
-            self._described.append(pair)
-            progress("Running the backbone", len(self._described), count)
-        groups = [everyone[start::_GROUPS] for start in range(min(_GROUPS, len(lessons)))]
-        moments = list(ordered_map(self._moments, groups, jobs))
-        self._total = np.sum(moments, axis=0, dtype=float)
-        probes = [Probe.solve(backbone, self._total - own * (len(groups) > 1)) for own in moments]
+            described.append(pair)
+            progress("Running the backbone", len(described), count)
+        groups = _groups(len(lessons), folds)
+
+        def fit(group: int) -> Probe:
+            others = [pair for pair in described if groups[pair[0].number] != group] or described
+            views = [(drill.view, features) for drill, features in others]
+            steps = max(_PROBE_STEPS * count, 200)
+            return Probe.fit(backbone, views, steps, np.random.default_rng([2, group]))
+
+        self.probes = list(ordered_map(fit, range(_GROUPS), jobs))
         self._stock: list[list[Drill]] = [[] for _ in lessons]
-        for drill, features in self._described:
-            values = probes[drill.number % _GROUPS].with_hints(drill.view.values, features)
+        for drill, features in described:
+            values = self.probes[groups[drill.number]].with_hints(drill.view.values, features)
             self._stock[drill.number].append(
                 replace(drill, view=replace(drill.view, values=values))
             )
 
-    def probe(self, without: Array | None = None) -> Probe:
-        """Return the probe of all lessons, or of all but those numbered in `without`."""
-        unwanted = 0 if without is None else self._moments(without)
-        return Probe.solve(self._backbone, self._total - unwanted)
-
     def draw(self, among: Array, rng: Generator) -> Drill:
-        """Move and relight a drill from the stock of the lessons `among`."""
+        """Move, bend and relight a drill from the stock of the lessons `among`."""
+        if self._fresh is not None and rng.random() < _UNHINTED:
+            drill = self._fresh.draw(among, rng)
+            blank = np.dstack([0 * drill.view.labels, 0 * drill.view.covered])
+            view = replace(drill.view, values=np.dstack([drill.view.values, blank]))
+            return replace(drill, view=view)
         stock = self._stock[rng.choice(among)]
         drill = stock[rng.integers(len(stock))]
-        patch, start = cut(jittered(drill.view.grid, 0.06, rng), self._patch, None, rng)
-        view = drill.view.on(patch)
-        hints = view.values[..., self._channels :]
-        view = replace(view, values=view.values[..., : self._channels]).relit(0.15, rng)
-        view = replace(
-            view,
-            values=np.concatenate([view.values, hints], axis=-1),
-            covered=resample(drill.view.covered, drill.view.grid, patch),
-        )
-        return replace(drill, view=view, start=start)
+        grid = mirrored(jittered(drill.view.grid, _JITTER, rng), self._mirrors, rng)
+        patch, start = cut(grid, self._patch, None, rng)
+        bend = random_bend(patch, _BEND * rng.random(), rng)
+        stacked = np.dstack([drill.view.values, drill.view.covered])
+        view = replace(drill.view, values=stacked).on(patch, bend)
+        values, hints, covered = np.split(view.values, [self._channels, -1], axis=-1)
+        values = replace(view, values=values).relit(_RELIGHT, rng).values
+        view = replace(view, values=np.dstack([values, hints]), covered=covered[..., 0])
+        return replace(drill, view=view, start=start, bend=bend)
 
-    def _moments(self, among: Array) -> Array:
-        own = (pair for pair in self._described if pair[0].number in among)
-        return np.asarray(sum(probe_moments(drill.view, features) for drill, features in own))
+
+def _groups(count: int, folds: Sequence[Array]) -> Array:
+    """Number each lesson's group: that of its fold, or else the one that is smallest so far."""
+    groups = np.full(count, -1)
+    for number, fold in enumerate(folds):
+        groups[fold] = number
+    for lesson in np.flatnonzero(groups < 0):
+        groups[lesson] = np.bincount(groups[groups >= 0], minlength=_GROUPS).argmin()
+    return groups

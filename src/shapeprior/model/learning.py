@@ -95,7 +95,7 @@ def learn(
         if images is None:
             return Model(len(examples), shapes, None, Calibration(), templates)
         progress("Learning to locate", 0, 1)
-        looks, lessons = prepare(examples, values, jobs)
+        looks, lessons = prepare(examples, values, jobs, hinted=backbone is not None)
         progress("Learning to locate", 1, 1)
         held_out = hold_out(examples, [member.subject for member in members], 2 if network else 1)
         if not network or looks.frame.grid.ndim == 3:
@@ -103,16 +103,16 @@ def learn(
             reader = Reader.learn(lessons, np.concatenate(held_out).tolist(), jobs)
             looks = replace(looks, reader=reader)
             progress("Learning the appearance", 1, 1)
-        untested = [looks.without(fold) for fold in held_out]
+        earlier = [looks] * len(held_out)
         if network:
-            looks, untested = train_networks(
+            looks, earlier = train_networks(
                 looks, lessons, held_out, steps, backbone, jobs, progress
             )
         folds = [
-            Fold(fold, own, shapes_of(np.setdiff1d(everyone, fold)))
-            for fold, own in zip(held_out, untested, strict=True)
+            Fold(fold, own.without(fold), shapes_of(np.setdiff1d(everyone, fold)))
+            for fold, own in zip(held_out, earlier, strict=True)
         ]
-        calibration = calibrate(folds, examples, lessons, jobs, progress)
+        calibration = calibrate(looks, folds, examples, lessons, jobs, progress)
         return Model(len(examples), shapes, looks, calibration, templates)
 
 

@@ -13,6 +13,7 @@ from shapeprior.appearance.palette import sharpened
 from shapeprior.appearance.probe import Probe
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.image import Image
+from shapeprior.grid.parallel import in_parts
 from shapeprior.grid.pose import Pose
 from shapeprior.grid.sampling import in_view, resample, resample_labels
 from shapeprior.model.finder import Finder
@@ -28,6 +29,7 @@ _FAINTEST = 0.4  # share of the best match's score at which another is worth a l
 _CLEAR_MATCH = 0.35  # an example matches at about 1
 # Scores that end the search. A backbone is slow, and seldom needs a second try.
 _CONVINCING, _CONVINCING_WITH_BACKBONE = 0.9, 0.8
+_GUIDING_PALETTE = 2.5  # the say of an image's own colours in where a frame moves
 _SHAKY = 0.85
 _HEAD_START = 0.015  # in score, of the best match
 _SIZE_SAY = 0.015  # score lost for each nat of surprise at an object's size
@@ -180,39 +182,56 @@ class Looks:
         for moves_left in range(_MOST_MOVES, -1, -1):
             grid = self.frame.place(pose, image.grid)
             values, visible = image.on(grid), in_view(image.grid, grid)
-            if self.reader is None:
-                inputs = network_inputs(self._hinted(values), visible, grid.shape)
-                evidence = self.networks[0].predict(inputs)
-            else:
-                evidence, advice = self.reader.read(values, grid)
-            evidence = evidence.within(visible)
+            first, inputs = self._first_opinion(values, visible, grid)
             if not moves_left:
                 break
-            guide = evidence
+            guide = first
             if chance is not None:
-                both = (evidence.anything + _on(chance, grid) * visible) / 2
-                guide = Evidence(both[..., None], evidence.covered)
-                guide = sharpened(guide, values, visible, Weights.palette)
+                both = (first.anything + _on(chance, grid) * visible) / 2
+                guide = Evidence(both[..., None], first.covered)
+                guide = sharpened(guide, values, visible, _GUIDING_PALETTE)
             better = self._better_pose(pose, main_pieces(guide.anything > 0.5, pieces), grid)
             if better is None:
                 break
             pose = better
-        dispute = None
-        if self.reader is None:
-            others = [network.predict(inputs).within(visible) for network in self.networks[1:]]
-            evidence = Evidence.mean([evidence, *others])
-        elif self.networks:
-            inputs = network_inputs(np.concatenate([values, advice], -1), visible, grid.shape)
-            learned = Evidence.mean([network.predict(inputs) for network in self.networks])
-            dispute = learned.within(visible).labels - evidence.labels
-            # The reader sees more widely than a network's patches, so it alone marks covers.
-            evidence = Evidence(evidence.labels + dispute / 2, evidence.covered)
+        evidence, dispute = self._all_opinions(first, inputs, visible)
         inside = main_pieces(evidence.anything > 0.5, pieces)
         if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
         hidden = evidence.covered[inside].sum() / max(np.count_nonzero(inside), 1)
         score = soft_dice(evidence.anything, inside) * float(1 - 0.2 * hidden)
         return Sighting(pose, grid, values, visible, evidence, dispute, inside, score)
+
+    def _first_opinion(self, values: Array, visible: Array, grid: Grid) -> tuple[Evidence, Array]:
+        """Return the reader's evidence, or else one network's, and the inputs for any networks."""
+        if self.reader is None:
+            inputs = network_inputs(self._hinted(values), visible, grid.shape)
+            return self.networks[0].predict(inputs).within(visible), inputs
+        evidence, advice = self.reader.read(values, grid)
+        if self.networks:
+            values = network_inputs(np.concatenate([values, advice], -1), visible, grid.shape)
+        return evidence.within(visible), values
+
+    def _all_opinions(
+        self, first: Evidence, inputs: Array, visible: Array
+    ) -> tuple[Evidence, Array | None]:
+        """Return the mean of `first` and the networks not yet asked, and a sighting's dispute."""
+        rest = self.networks[1:] if self.reader is None else self.networks
+        others = in_parts(lambda network: network.predict(inputs).within(visible), rest)
+        if self.reader is None or not others:
+            return Evidence.mean([first, *others]), None
+        dispute = Evidence.mean(others).labels - first.labels
+        # The reader sees more widely than a network's patches, so it alone marks covers.
+        return Evidence(first.labels + dispute / 2, first.covered), dispute
+
+    def glimpse(self, values: Array, visible: Array, grid: Grid, number: int) -> Array:
+        """Return quick chances of the labels in the frame of the example `number`.
+
+        They come from the other examples where those are fused, and else from what learned on it.
+        """
+        if self.reader is not None and self.reader.fusion is not None:
+            return self.reader.fusion.fuse(values, leave_out=[number], vote=False).labels
+        return self._first_opinion(values, visible, grid)[0].labels
 
     def _hinted(self, values: Array) -> Array:
         return values if self.probe is None else self.probe.with_hints(values)

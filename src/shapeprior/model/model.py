@@ -56,7 +56,7 @@ class Model(Displayed):
 
     @property
     def expected_dice(self) -> float | None:
-        """The mean Dice on examples held out while learning, or None if there were none."""
+        """The Dice to expect, from examples held out while learning, or None if there were none."""
         return self.calibration.expected_dice
 
     def check(

@@ -19,15 +19,18 @@ _LEAST_TURN = 0.2  # radians
 
 
 def prepare(
-    examples: Sequence[Example], labels: tuple[int, ...], jobs: int | None
+    examples: Sequence[Example], labels: tuple[int, ...], jobs: int | None, hinted: bool = False
 ) -> tuple[Looks, list[Lesson]]:
-    """Return looks that can find the object but not yet weigh evidence, and a lesson an example."""
+    """Return looks that can find the object but not yet weigh evidence, and a lesson an example.
+
+    `hinted` says that a backbone will advise the networks.
+    """
     images = [example.image for example in examples if example.image is not None]
     masks = [example.mask for example in examples]
     channels = max(map(distinct_channels, images))
     objects = [crop_to_object(mask) for mask in masks]
     poses = _upright_unless_turned(align(objects))
-    frame = Frame.learn(objects, poses, thinnest(masks, poses, labels))
+    frame = Frame.learn(objects, poses, thinnest(masks, poses, labels), hinted)
     scene = Scene.learn(masks, poses, frame.radius)
 
     def lesson(n: int) -> Lesson:

@@ -170,7 +170,9 @@ def _helpful_fusion(
     views = [lesson.detail.on(lesson.frame) for lesson in lessons]
 
     def error(label: Callable[[View], Array]) -> float:
-        dices = ordered_map(lambda n: _dice(label(views[n]), views[n]), held_out[:_TRIALS], jobs)
+        dices = ordered_map(
+            lambda n: view_dice(label(views[n]), views[n]), held_out[:_TRIALS], jobs
+        )
         return 1 - float(np.mean(list(dices)))
 
     alone = error(lambda view: glance.read(view.values, view.grid).labels)
@@ -185,7 +187,7 @@ def _helpful_fusion(
     return fusion if fused < alone else None
 
 
-def _dice(chances: Array, view: View) -> float:
+def view_dice(chances: Array, view: View) -> float:
     """Return the mean overlap of the labels; one that is absent from both counts as perfect."""
     found, truth = ((a > 0.5).reshape(view.grid.size, -1) for a in (chances, view.labels))
     both, either = (found & truth).sum(axis=0), found.sum(axis=0) + truth.sum(axis=0)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapeprior.appearance.network import Level, Network, plan_levels
+from shapeprior.appearance.probe import Probe
 from shapeprior.appearance.wiring import total_stride
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import Progress, ordered_map
@@ -37,8 +38,8 @@ def train_networks(
 ) -> tuple[Looks, list[Looks]]:
     """Train one network for each fold of held-out lessons, each on a thread of its own.
 
-    Return `looks` with the finished networks, and for each fold with its own network as it was
-    before it saw that fold.
+    Return `looks` with the finished networks, and for each fold with a network and a probe
+    that have not seen that fold.
     """
     from shapeprior.appearance.training import Trainer
 
@@ -46,7 +47,7 @@ def train_networks(
     steps = steps or _STEPS[frame.ndim]
     levels, mirrors = plan_levels(frame), mirror_axes(lessons, looks.frame)
     patch, everyone = _patch_shape(frame, levels), np.arange(len(lessons))
-    untested = [looks.without(fold) for fold in folds]
+    probes: Sequence[Probe | None] = [None] * len(folds)
     drills: Drills | HintedDrills | AdvisedDrills
     if looks.reader is not None and looks.reader.fusion is not None:
         drills = AdvisedDrills(looks.reader.fusion, lessons, patch, mirrors, jobs, progress)
@@ -54,10 +55,11 @@ def train_networks(
         drills = Drills(lessons, patch, mirrors)
     else:
         stock = min(steps // _STEPS_A_BACKBONE_PASS, 1000)
-        drills = HintedDrills(backbone, lessons, patch, mirrors, stock, jobs, progress)
-        untested = [replace(looks, probe=drills.probe(without=fold)) for fold in folds]
-        looks = replace(looks, probe=drills.probe())
-    done = itertools.count(1)
+        drills = HintedDrills(backbone, lessons, folds, patch, mirrors, stock, jobs, progress)
+        looks, probes = replace(looks, probe=Probe.mean(drills.probes)), drills.probes[: len(folds)]
+    done, tested = itertools.count(1), int(_TESTED_AFTER * steps)
+    # The mean of the latest weights is nearly as calm as they will be once the rate has died down.
+    snapshots = range(tested, tested - steps // 12 - 1, -max(steps // 100, 1))
 
     def train(number: int) -> tuple[Network, Network]:
         rng = np.random.default_rng(number)
@@ -66,17 +68,20 @@ def train_networks(
         def stream(among: Array) -> Iterator[tuple[Array, Array]]:
             return batches(lambda: drills.draw(among, rng), _BATCH[frame.ndim], rng)
 
-        supply = stream(np.setdiff1d(everyone, folds[number]))
+        supply, taken = stream(np.setdiff1d(everyone, folds[number])), []
         for step in range(steps):
             trainer.step(*next(supply), rate=min((step + 1) / 20, 1 - step / steps))
-            if step == int(_TESTED_AFTER * steps):
-                earlier, supply = trainer.network(), stream(everyone)
+            if step in snapshots:
+                taken.append(trainer.network())
+            if step == tested:
+                supply = stream(everyone)
             progress("Training the networks", next(done), steps * len(folds))
-        return trainer.network(), earlier
+        return trainer.network(), Network.mean(taken)
 
     finished, earlier = zip(*ordered_map(train, range(len(folds)), jobs), strict=True)
     return replace(looks, networks=finished), [
-        replace(own, networks=(network,)) for own, network in zip(untested, earlier, strict=True)
+        replace(looks, networks=(network,), probe=probe)
+        for network, probe in zip(earlier, probes, strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ from shapeprior.files.atomic import atomic_write
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the fields that a format adds have defaults, so older files need no migration
 MOST_BYTES = 4 * 2**30
 MOST_GRID_SAMPLES = 2**27
 _KEY = "shapeprior"
@@ -86,11 +86,11 @@ def _verified(path: str | os.PathLike[str]) -> tuple[bytes, dict[str, Array]]:
         with safetensors.safe_open(path, "numpy") as file:
             text = (file.metadata() or {})[_KEY]
             version = msgspec.json.decode(text, type=_Version).version
-            if version != FORMAT_VERSION:
+            if not 1 <= version <= FORMAT_VERSION:
                 remedy = "Upgrade shapeprior" if version > FORMAT_VERSION else "Learn it again"
                 raise InputError(
-                    f"{path} has model format {version}, and this shapeprior reads format "
-                    f"{FORMAT_VERSION}. {remedy}."
+                    f"{path} has model format {version}, and this shapeprior reads formats "
+                    f"1 to {FORMAT_VERSION}. {remedy}."
                 )
             header = msgspec.json.decode(text, type=_Header)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

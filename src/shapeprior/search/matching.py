@@ -9,6 +9,7 @@ import numpy as np
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.geometry import Array, Grid, homogeneous
 from shapeprior.grid.jit import kernel
+from shapeprior.grid.parallel import in_parts
 from shapeprior.grid.pose import Pose, rotation_matrix
 from shapeprior.grid.sampling import resample
 from shapeprior.search.maps import pooled, turning
@@ -37,17 +38,15 @@ def find_poses(
             "The image is too large beside the smallest object to look for. Crop it, check its "
             "spacing, or allow only larger scales."
         )
-    levels = {scale: pooled(maps, grid, cell * scale) for scale in scales}
+    levels = dict(
+        zip(scales, in_parts(lambda s: pooled(maps, grid, cell * s), scales), strict=True)
+    )
     scanner = _scanner(templates, angles)
-    rough = [
-        candidate
-        for scale, level in levels.items()
-        for candidate in scanner.peaks(*level, scale, count + 1, judge)
-    ]
-    refined = [
-        refine(*levels[start.pose.scale], templates, start, allowed, judge)
-        for start in _distinct(rough, radius, 2 * _SCALE_STEP, count + _SPARE)
-    ]
+    peaks = in_parts(lambda scale: scanner.peaks(*levels[scale], scale, count + 1, judge), scales)
+    refined = in_parts(
+        lambda start: refine(*levels[start.pose.scale], templates, start, allowed, judge),
+        _distinct([*itertools.chain(*peaks)], radius, 2 * _SCALE_STEP, count + _SPARE),
+    )
     return _distinct(refined, radius, np.inf, count)
 
 

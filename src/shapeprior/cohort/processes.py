@@ -1,0 +1,52 @@
+"""Worker processes on this machine. A small case spends a third of its time in Python, where
+threads would wait for each other."""
+
+import faulthandler
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from multiprocessing.queues import Queue
+from typing import Any
+
+from shapeprior.grid.parallel import one_blas_thread
+
+_resident: list[Callable[..., Any]] = []
+
+
+class Processes(ProcessPoolExecutor):
+    """Each worker gets the function `resident` once, and any other with each call."""
+
+    def __init__(self, count: int, resident: Callable[..., Any] | None) -> None:
+        context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
+        # As an argument, a large function would hold up each worker until the last had started.
+        self._resident, self._parcels = resident, context.Queue()
+        self._parcels.cancel_join_thread()
+        for _ in range(count):
+            self._parcels.put(resident)
+        super().__init__(count, context, _settle_in, (self._parcels,))
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(_call, None if function is self._resident else function, args, kwargs)
+
+
+def _settle_in(parcels: "Queue[Any]") -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides when to stop
+    faulthandler.enable()
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    _resident.append(parcels.get())
+
+
+def _follow_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _call(function: Callable[..., Any] | None, args: Any, kwargs: Any) -> Any:
+    with one_blas_thread():
+        return (function or _resident[0])(*args, **kwargs)
