@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, logit
 
 import shapeprior as sp
 from shapeprior.appearance.augmentation import retinted, without_object
 from shapeprior.appearance.evidence import Evidence, soft_dice
 from shapeprior.appearance.intensity import Normalised, distinct_channels
-from shapeprior.appearance.probe import Probe, probe_moments
+from shapeprior.appearance.probe import Probe
 from shapeprior.appearance.views import View, jittered
 from shapeprior.grid.geometry import Grid
 
@@ -84,7 +85,10 @@ def test_a_probe_reads_parts_of_a_cell_from_its_features():
     view = ball_view((36, 36))
     features = view.labels.reshape(12, 3, 12, 3).swapaxes(1, 2).reshape(12, 12, 9)
     mixed = features @ np.linalg.qr(np.random.default_rng(0).normal(size=(9, 9)))[0]
-    probe = Probe.solve("unused", probe_moments(view, mixed))
-    np.testing.assert_array_equal(
-        probe.with_hints(view.values, mixed)[..., 1] > 1, view.anything > 0
+    probes = [Probe.fit("unused", [(view, mixed)], 200, np.random.default_rng(n)) for n in (0, 1)]
+    first, second, both = (
+        (probe.with_hints(view.values, mixed)[..., 1] + 1) / 4
+        for probe in (*probes, Probe.mean(probes))
     )
+    np.testing.assert_array_equal(first > 0.5, view.anything > 0)
+    np.testing.assert_allclose(both, expit((logit(first) + logit(second)) / 2), atol=1e-3)

@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy import fft, ndimage
+from sklearn.decomposition import PCA
 
 from shapeprior.atlas.clusters import cluster_images
 from shapeprior.atlas.langevin import Langevin
 from shapeprior.atlas.means import mean_image
+from shapeprior.atlas.modes import _principal
 from shapeprior.atlas.samples import Loaded
 from shapeprior.atlas.shrinkage import noise_variance, shrunk
 from shapeprior.atlas.update import Aligned, accumulate
@@ -86,6 +88,16 @@ def test_the_modes_are_the_planted_shift_and_the_planted_change_of_intensity():
     assert error(np.abs(changes.patterns[0, :, 0]), 0.2 * bump) < 0.01
     step = float(moves.patterns[0].mean())
     assert error(moves.moved(mean.image, 0, 2)[:, 0], pulse(2 * step)) < 0.02
+
+
+def test_streamed_modes_agree_with_one_analysis_of_all_rows():
+    rng = np.random.default_rng(0)
+    rows = 5 + (rng.normal(size=(40, 6)) * [9, 5, 3, 1, 1, 1]) @ rng.normal(size=(6, 30))
+    rows[20:] += 4  # later batches have another mean
+    modes, oracle = _principal(Grid.regular((30,)), iter(rows), 3), PCA(3).fit(rows)
+    np.testing.assert_allclose(modes.shares, oracle.explained_variance_ratio_, rtol=1e-6)
+    patterns = oracle.components_ * np.sqrt(oracle.explained_variance_[:, None])
+    np.testing.assert_allclose(modes.patterns[..., 0], patterns, atol=1e-4)
 
 
 def test_volumes_are_averaged_in_physical_space_whatever_their_storage_and_scale():

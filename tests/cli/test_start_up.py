@@ -3,9 +3,11 @@ import runpy
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from numba.core import event
 
+import shapeprior as sp
 from shapeprior.cli.console import show_notices
 from shapeprior.grid import jit
 
@@ -16,6 +18,18 @@ def test_segmenting_loads_no_library_that_it_does_not_use():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     slow = {"torch", "sklearn", "matplotlib", "scipy.spatial", "scipy.sparse", "scipy.fft"}
     assert not slow & set(loaded)
+
+
+def test_a_nifti_file_is_read_without_pydicom_which_stays_importable(tmp_path):
+    mask = tmp_path / "mask.nii.gz"
+    sp.write_image(mask, sp.Image(np.pad(np.ones((2, 2, 2), np.uint8), 2)))
+    code = (
+        "import atexit, sys; from shapeprior.cli.main import main;"
+        "atexit.register(lambda: print('pydicom' in sys.modules, __import__('pydicom').__name__));"
+        "main()"
+    )
+    line = [sys.executable, "-c", code, "evaluate", mask, mask]
+    assert subprocess.check_output(line, text=True).split()[-2:] == ["False", "pydicom"]
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from shapeprior import Image, InputError
+from shapeprior.deform.fields import warp
 from shapeprior.grid.filters import block_mean, gaussian
 from shapeprior.grid.geometry import Grid
 from shapeprior.grid.parallel import in_parts, one_blas_thread, ordered_map, with_threads
@@ -115,6 +116,14 @@ def test_parts_run_at_once_only_where_threads_are_granted():
 
     assert with_threads(2, lambda parts: in_parts(meet, parts), "ab") == ["a", "b"]
     assert in_parts(lambda _: threading.get_ident(), "ab") == [threading.get_ident()] * 2
+
+
+@pytest.mark.parametrize("shape", [(411, 397), (53, 61, 59)])
+def test_a_large_image_is_sampled_alike_on_any_number_of_threads(shape):
+    values, grid = noise(shape), Grid.regular(shape)
+    field, target = 3 * noise((len(shape), *shape)), grid.moved(turned(len(shape)).matrix)
+    for call in lambda v: resample(v, grid, target), lambda v: warp(v, field):
+        assert with_threads(3, call, values).tobytes() == call(values).tobytes()
 
 
 def test_blas_stays_on_one_thread_until_its_last_user_leaves():

@@ -13,6 +13,7 @@ from shapeprior.files.examples import load_examples
 from shapeprior.grid.geometry import Grid
 from shapeprior.grid.pose import Pose
 from shapeprior.model.calibration import hold_out
+from shapeprior.model.expectation import expected_dice
 from shapeprior.model.preparation import prepare
 from shapeprior.model.symmetry import mirror_axes
 from shapeprior.shape.metrics import dice
@@ -213,7 +214,37 @@ def test_a_backbone_from_a_folder_advises_the_network(tmp_path):
     )
     (mask,), (image,) = worms([0.4], 1)
     assert dice(model.segment(image).mask > 0, mask) > 0.85
-    assert model.looks.probe.weights.shape == (2 * 32 + 1, 2 * 9)
+    assert len(model.looks.probe.hidden) == 2 * 32 + 1
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_models_probe_still_reads_its_backbone(version, monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.chdir(Path(__file__).parent / "released")  # the models name the folder "backbone"
+    model, truth = sp.load_model(f"format-{version}-backbone.model"), worm(0.4, size=40)
+    image = sp.Image(photograph(truth, np.random.default_rng(1)))
+    assert dice(model.segment(image).mask > 0, truth) > 0.9
+    hints = model.looks.probe.with_hints(model.looks.normalised(image).on(image.grid))
+    assert dice(hints[..., 1] > 1, truth) > 0.75
+
+
+def test_the_expected_dice_allows_for_holding_out_the_hardest_examples():
+    masks, images = worms(np.linspace(0, 1, 8), 0)
+    _, lessons = prepare(load_examples(masks, images, None), (1,), 1)
+
+    class Looks:
+        def glimpse(self, values, visible, grid, number):
+            """Have a Dice of 0.6 on the first two examples, and of 0.9 on the others."""
+            found = lessons[number].detail.on(grid).labels > 0.5
+            inside, wanted = np.flatnonzero(found), 0.6 if number < 2 else 0.9
+            found.flat[inside[round(len(inside) * wanted / (2 - wanted)) :]] = False
+            return found
+
+    # Every example's true error is half that of its glimpse.
+    truth = np.mean([0.8] * 2 + [0.95] * 6)
+    for held_out, dices in ([0, 1], [0.8, 0.8]), ([4, 5], [0.95, 0.95]):
+        expected = expected_dice(np.array(dices), held_out, Looks(), lessons, 1)
+        assert expected == pytest.approx(truth, abs=0.003)
 
 
 def test_a_missing_backbone_is_named(tmp_path):

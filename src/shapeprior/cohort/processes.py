@@ -1,8 +1,10 @@
 """Worker processes on this machine. A small case spends a third of its time in Python, where
 threads would wait for each other."""
 
+import atexit
 import faulthandler
 import gc
+import logging
 import multiprocessing
 import os
 import signal
@@ -25,8 +27,9 @@ class Processes(ProcessPoolExecutor):
         # As an argument, a large function would hold up each worker until the last had started.
         self._resident, self._parcels = resident, context.Queue()
         self._parcels.cancel_join_thread()
-        for _ in range(count):
-            self._parcels.put(resident)
+        is_heard = logging.getLogger("shapeprior").isEnabledFor(logging.INFO)
+        for number in range(count):
+            self._parcels.put((resident, is_heard and number == 0))
         super().__init__(count, context, _settle_in, (self._parcels,))
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -36,9 +39,14 @@ class Processes(ProcessPoolExecutor):
 def _settle_in(parcels: "Queue[Any]") -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides when to stop
     faulthandler.enable()
+    atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     threading.Thread(target=_follow_parent, daemon=True).start()
-    _resident.append(parcels.get())
+    resident, speaks = parcels.get()
+    _resident.append(resident)
+    if speaks:  # one worker says for all that they are compiling
+        logging.getLogger("shapeprior").setLevel(logging.INFO)
+        logging.getLogger("shapeprior").addHandler(logging.StreamHandler())
 
 
 def _follow_parent() -> None:

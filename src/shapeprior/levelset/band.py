@@ -70,10 +70,11 @@ class Band:
         kernels.gather(phi, flags, active, work, strides, h, speed, curvature, advection)
         motion.velocities(self._work[:blocks], h, self._diffusion)
         duration = kernels.move(phi, self._rise, active, work)
-        self._extrapolate(0)
-        self._actives, stayed, self._outers = kernels.regroup(
-            phi, flags, self._active, self._outer, self._actives, self._outers, strides
-        )
+        reached = self._extrapolate(0)
+        stayed = kernels.retire(phi, flags, active, self._outer[self._outers :], strides)
+        self._outers += len(active) - stayed
+        self._actives = stayed + len(reached)
+        self.contour[stayed:] = reached
         self._surround(self.contour[stayed:])
         return duration
 
@@ -95,11 +96,14 @@ class Band:
         self._outers = kernels.enlist(self._flags, fresh, self._outer, known, self._strides)
         self._extrapolate(known)
 
-    def _extrapolate(self, first: int) -> None:
-        outer = self._outer[first : self._outers]
-        self._outers = first + kernels.extrapolate(
-            self._phi, self._rise, self._flags, outer, self._strides, self._spacing, self.far
+    def _extrapolate(self, first: int) -> Array:
+        """Update the outer layer from `first` on; take out and return what the contour reached."""
+        outer, spare = self._outer[first : self._outers], self._active[self._actives :]
+        kept, count = kernels.extrapolate(
+            self._phi, self._rise, self._flags, outer, spare, self._strides, self._spacing, self.far
         )
+        self._outers = first + kept
+        return spare[:count]
 
 
 def half_width(grid: Grid) -> np.float32:

@@ -9,6 +9,10 @@ differences can be taken. A neighbour beyond the frame is the sample itself.
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from shapeprior.grid.geometry import Array
 from shapeprior.grid.jit import inline, kernel
@@ -20,11 +24,26 @@ _ACTIVE, _LISTED = 64, 128
 _at = np.uint64  # an unsigned index spares the test for counting from the end
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _TINY = np.float32(1e-12)
-_NO_PARENT = 1 << 62
+_RUN = 256  # samples
+_NO_PARENT = 6
 _THICK_SLICES = 1.5  # ratio of the coarsest spacing to the finest
 
 Triple = tuple[Any, Any, Any]
 Six = tuple[Any, Any, Any, Any, Any, Any]
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for `array[index]` ahead of its use; an index out of bounds does no harm."""
+
+    def generate(context: Any, build: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, build, arguments[0]).data
+        place = build.bitcast(build.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, *[cgutils.int32_t] * 3])
+        request = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
+        build.call(request, [place, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, index), generate
 
 
 @inline
@@ -188,6 +207,13 @@ def gather(
     iz, iy, ix = _ONE / h[0], _ONE / h[1], _ONE / h[2]
     for index in range(len(active)):
         p, i = _at(active[index]), _slot(index)
+        # The slice ahead is new to the cache.
+        soon = _at(active[min(index + 12, len(active) - 1)])
+        beyond = soon + _at(strides[0])
+        _prefetch(phi, beyond)
+        _prefetch(curvature, soon * each_weight)
+        _prefetch(speed, beyond * each_speed)
+        _prefetch(advection, beyond * _at(3))
         n = _neighbours(p, flags[p], strides)
         value, v = phi[p], _gather(phi, n)
         work[i + _at(motion.VALUE)] = value
@@ -233,72 +259,74 @@ def move(phi: Array, rise: Array, active: Array, work: Array) -> float:
 
 @kernel
 def extrapolate(
-    phi: Array, rise: Array, flags: Array, outer: Array, strides: Triple, h: Array, far: Any
-) -> int:
+    phi: Array,
+    rise: Array,
+    flags: Array,
+    outer: Array,
+    reached: Array,
+    strides: Triple,
+    h: Array,
+    far: Any,
+) -> tuple[int, int]:
     """Continue the distance from the active layer into `outer`, and drop samples left behind.
 
-    Returns how many remain, at the front of `outer`.
+    Those that the contour has reached go to `reached`. Returns how many remain at the front of
+    `outer`, and how many went there.
     """
-    kept = 0
-    for i in range(len(outer)):
-        p = _at(outer[i])
-        n, side = _neighbours(p, flags[p], strides), _side(phi[p])
-        # The lowest active neighbour, by one integer that sorts on value, then axis and index.
-        best = _NO_PARENT
-        for k in range(6):
-            order = _bits(side * phi[n[k]] + far) >> 3 | np.int64(~flags[n[k]] & _ACTIVE) << 22
-            best = min(best, order << 34 | np.int64(n[k]) | k // 2 << 32)
-        if best == _NO_PARENT:
-            phi[p] = side * far
-            flags[p] &= _ACTIVE - 1
-            continue
-        parent, gap = _at(best & 0xFFFFFFFF), h[_at(best >> 32 & 3)]
-        lowest, rise[p] = side * phi[parent], rise[parent]
-        phi[p] = _with_sign(_least(lowest + _least(rise[parent], gap), far), side)  # NaN gives gap
-        outer[_at(kept)] = p
-        kept += 1
+    kept = count = 0
+    steps = np.array([-strides[0], strides[0], -strides[1], strides[1], -1, 1]).view(np.uint64)
+    # A row for each neighbour lets vector instructions choose the lowest active one.
+    near, marks = np.empty(7 * _RUN, np.float32), np.empty(6 * _RUN, np.uint8)
+    choices = np.empty(_RUN, np.int32)
+    for first in range(0, len(outer), _RUN):
+        run = outer[first : first + _RUN]
+        for i in range(len(run)):
+            p = _at(run[i])
+            n = _neighbours(p, flags[p], strides)
+            near[6 * _RUN + i] = phi[p]
+            for k in range(6):
+                near[k * _RUN + i], marks[k * _RUN + i] = phi[n[k]], flags[n[k]]
+        for i in range(len(run)):
+            side, best, lowest = _side(near[6 * _RUN + i]), np.int32(_NO_PARENT), np.float32(np.inf)
+            for k in range(6):
+                value = side * near[k * _RUN + i]
+                lower = (marks[k * _RUN + i] & _ACTIVE != 0) & (value < lowest)
+                best, lowest = np.int32(k) if lower else best, value if lower else lowest
+            choices[i], near[i] = best, lowest
+        for i in range(len(run)):
+            p, best, lowest = _at(run[i]), choices[i], near[i]
+            side = _side(near[6 * _RUN + i])
+            if best == _NO_PARENT:
+                phi[p] = side * far
+                flags[p] &= _ACTIVE - 1
+                continue
+            slope, gap = rise[p + steps[_at(best)]], h[_at(best >> 1)]
+            phi[p] = _with_sign(_least(lowest + _least(slope, gap), far), side)  # NaN gives gap
+            rise[p] = slope
+            outer[_at(kept)] = reached[_at(count)] = p
+            kept += np.int64(lowest >= 0)
+            count += np.int64(lowest < 0)
     if h.max() > _THICK_SLICES * h.min():
         # The normal turns too much between thick slices for a straight line, which falls short.
-        for p in outer[:kept]:
-            side = _side(phi[p])
-            distance = _eikonal(_gather(phi, _neighbours(p, flags[p], strides)), side, h)
-            phi[p] = side * _least(_most(side * phi[p], distance), far)
-    return kept
+        for layer in outer[:kept], reached[:count]:
+            for p in layer:
+                side = _side(phi[p])
+                distance = _eikonal(_gather(phi, _neighbours(p, flags[p], strides)), side, h)
+                phi[p] = side * _least(_most(side * phi[p], distance), far)
+    return kept, count
 
 
 @kernel
-def regroup(
-    phi: Array,
-    flags: Array,
-    active: Array,
-    outer: Array,
-    actives: int,
-    outers: int,
-    strides: Triple,
-) -> tuple[int, int, int]:
-    """Exchange samples between the layers after a move.
-
-    Returns the counts of active samples, of those that were already active (listed first),
-    and of outer samples.
-    """
-    stayed, total = 0, outers
-    for i in range(actives):
+def retire(phi: Array, flags: Array, active: Array, left: Array, strides: Triple) -> int:
+    """Move the samples that the contour has left to `left`, and return how many stay `active`."""
+    stayed = 0
+    for i in range(len(active)):
         p = _at(active[i])
         crosses = _crosses(phi[p], _gather(phi, _neighbours(p, flags[p], strides)))
         flags[p] &= 255 - _ACTIVE * (1 - crosses)
-        active[_at(stayed)] = outer[_at(total)] = p
+        active[_at(stayed)] = left[_at(i - stayed)] = p
         stayed += crosses
-        total += 1 - crosses
-    actives, kept = stayed, 0
-    for i in range(outers):
-        p = _at(outer[i])
-        crosses = _crosses(phi[p], _gather(phi, _neighbours(p, flags[p], strides)))
-        active[_at(actives)] = outer[_at(kept)] = p
-        actives += crosses
-        kept += 1 - crosses
-    for i in range(outers, total):
-        outer[kept + i - outers] = outer[i]
-    return actives, stayed, kept + total - outers
+    return stayed
 
 
 @kernel

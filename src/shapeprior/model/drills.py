@@ -17,7 +17,7 @@ from shapeprior.grid.sampling import resample
 from shapeprior.model.lessons import Lesson
 
 _WAITING = 24
-_UNSEEN_DISCOUNT = {2: 0.7, 3: 0.0}
+_UNSEEN_DISCOUNT = {2: 0.7, 3: 0.7}
 _JITTER, _BEND, _RELIGHT = 0.1, 0.11, 0.15
 # How often a drill is a whole scene, shows no object, or is covered, pasted or repainted.
 _SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.42, 0.5, 0.6

@@ -38,7 +38,10 @@ def modes_figure(mean: Mean) -> Plot | None:
     window, width = window_of(image), 4.0 if image.ndim == 3 else 2.4
     height = 1.9 if image.ndim == 3 else 2.5
     figure = Plot((4 * width, height * max(counts)))
-    cells = figure.add_gridspec(max(counts), 4)
+    figure.set_layout_engine(None)  # fitting a layout to so many panels would triple the time
+    edge, head = (0.05 if image.ndim == 1 else 0.01), 0.14 / max(counts)
+    margins = {"left": edge, "right": 0.99, "top": 1 - head, "bottom": 3 * edge / max(counts)}
+    cells = figure.add_gridspec(max(counts), 4, wspace=5 * edge, hspace=0.15 + 5 * edge, **margins)
     for kind, (name, modes) in enumerate(kinds.items()):
         if modes is None:
             continue
