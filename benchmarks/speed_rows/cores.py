@@ -1,10 +1,13 @@
 """Wall time with one job and with two. It means something only on an idle machine.
 
-The Python call follows one that has loaded everything, so it lacks the command's start-up.
+The Python call follows one that has loaded everything, so it lacks the command's start-up,
+though not that of any worker processes.
 """
 
+import shutil
 import time
 from collections.abc import Callable
+from itertools import cycle, islice
 from pathlib import Path
 
 import shapeprior as sp
@@ -17,7 +20,7 @@ def table(setup: Setup) -> Table:
     def rows(work: str, call: Callable, command: str, *given: Path, inputs: list[Path]) -> Table:
         def in_python(jobs: int) -> float:
             begun = time.perf_counter()
-            call(*given, inputs, setup.folder(), sp.RunOptions(jobs=jobs))
+            call(*given, inputs, setup.folder(), sp.RunOptions(jobs=jobs, processes=True))
             return time.perf_counter() - begun
 
         def as_command(jobs: int) -> float:
@@ -31,10 +34,17 @@ def table(setup: Setup) -> Table:
             yield work, name, duration(one), duration(two), f"{one / two:.2f}"
 
     yield "Work", "As", "One job", "Two jobs", "Times faster"
-    for task, count in (SMALL, 30), (LARGE, 1):
-        if setup.has(task):
-            work, cases = f"`segment`, {count} of `{task}`", setup.files(task, "test")[:count]
+    for task, counts, averaged in (SMALL, (120, 30), 20), (LARGE, (1,), 8):
+        if not setup.has(task):
+            continue
+        for count in counts:
+            cases, work = copies(setup, task, count), f"`segment`, {count} of `{task}`"
             yield from rows(work, sp.segment_files, "segment", setup.model(task), inputs=cases)
-    if setup.has(SMALL):
-        scans = setup.files(SMALL, "train")
-        yield from rows(f"`mean`, {len(scans)} of `{SMALL}`", sp.mean_files, "mean", inputs=scans)
+        scans = setup.files(task, "train")[:averaged]
+        yield from rows(f"`mean`, {averaged} of `{task}`", sp.mean_files, "mean", inputs=scans)
+
+
+def copies(setup: Setup, task: str, count: int) -> list[Path]:
+    """Return `count` test images, repeated under new names if there are fewer."""
+    folder, paths = setup.folder(), islice(cycle(setup.files(task, "test")), count)
+    return [shutil.copy(path, folder / f"{n}-{path.name}") for n, path in enumerate(paths)]

@@ -230,9 +230,11 @@ def test_a_released_models_probe_still_reads_its_backbone(version, monkeypatch):
 
 def test_the_expected_dice_allows_for_holding_out_the_hardest_examples():
     masks, images = worms(np.linspace(0, 1, 8), 0)
-    _, lessons = prepare(load_examples(masks, images, None), (1,), 1)
+    looks, lessons = prepare(load_examples(masks, images, None), (1,), 1)
 
     class Looks:
+        networks, frame = [object()], looks.frame
+
         def glimpse(self, values, visible, grid, number):
             """Have a Dice of 0.6 on the first two examples, and of 0.9 on the others."""
             found = lessons[number].detail.on(grid).labels > 0.5

@@ -21,13 +21,13 @@ from shapeprior.model.looks import Looks, Sighting
 from shapeprior.model.outlining import Weights, outline_labels, paint
 from shapeprior.model.shapes import LabelShape
 from shapeprior.shape.metrics import dice
+from shapeprior.shape.prior import RIGID
 
 _MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
 _CHOICES: dict[int, dict[str, tuple[float, ...]]] = {
-    2: {"palette": (0.0,), "under_cover": (1.0,), "in_view": (1.5,)},
+    2: {"palette": (0.0,), "under_cover": (1.0,), "in_view": (Weights.in_view, 1.5)},
     3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
 }
-_HINTED_PALETTE = 1.0  # a backbone knows a white sock for part of a brown horse; colours do not
 _WORTHWHILE = 0.0015  # Dice
 _SURELY_ABSENT, _SURELY_THERE = 0.3, 0.75  # a sighting's scores
 
@@ -158,10 +158,12 @@ def calibrate(
         progress(stage, len(tried), total)
         return np.array(list(ordered_map(lambda trial: trial.scores(weights), trials, jobs)))
 
-    weights = Weights() if finished.probe is None else Weights(palette=_HINTED_PALETTE)
+    weights = _usual_weights(finished, folds[0].shapes)
     best = scores(weights)
     for name, values in choices.items():
         for value in values:
+            if value == getattr(weights, name):
+                continue
             other = replace(weights, **{name: value})
             result = scores(other)
             gains = (result - best)[:, 0]
@@ -177,14 +179,24 @@ def calibrate(
         weights,
         expected_dice(dices, [number for _, number in cases], finished, lessons, jobs),
         float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
-        _least_score(found, absent),
+        _least_score(found, absent, float(dices.mean())),
     )
 
 
-def _least_score(present: Sequence[float], absent: Sequence[float]) -> float:
+def _usual_weights(looks: Looks, shapes: Sequence[LabelShape]) -> Weights:
+    if looks.frame.grid.ndim == 3:  # guesses at a thin hidden part disagree, and their mean shrinks
+        return Weights(growth=0.5)
+    # A backbone knows a part of another colour for the object's own, and the palette does not.
+    weights = Weights() if looks.probe is None else Weights(palette=1.0)
+    is_rigid = all(shape.prior.variation < RIGID for shape in shapes)
+    return replace(weights, in_view=3.0) if is_rigid else weights
+
+
+def _least_score(present: Sequence[float], absent: Sequence[float], accuracy: float) -> float:
     """Stay well below every real sighting: a missed object costs more than a doubtful outline."""
     usual = float(np.quantile(present, 0.25))
-    ceiling = _SURELY_THERE - 0.04 * max(6 - len(present), 0)  # few trials show no hard case
+    # Few trials show no hard case, and a model that errs more has fainter sightings.
+    ceiling = _SURELY_THERE - 0.04 * max(6 - len(present), 0) - 1.5 * max(0.96 - accuracy, 0)
     highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05, ceiling)
     return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), _SURELY_ABSENT)
 

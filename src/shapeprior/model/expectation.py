@@ -10,7 +10,7 @@ from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks
 from shapeprior.model.reader import view_dice
 
-_MOST_GLIMPSES = 32
+_MOST_GLIMPSES = {2: 32, 3: 20}
 
 
 def expected_dice(
@@ -21,6 +21,8 @@ def expected_dice(
     A few examples may by chance be the hardest or the easiest. A glimpse of every example tells
     how hard each is, and the error is scaled by that ratio.
     """
+    if not looks.networks and not (looks.reader and looks.reader.fusion):
+        return float(dices.mean())  # a pixel classifier would find those easier that it learned on
 
     def hardness(number: int) -> float:
         view = lessons[number].detail.on(lessons[number].frame)
@@ -29,6 +31,6 @@ def expected_dice(
         )
 
     others = np.random.default_rng(0).permutation(np.setdiff1d(range(len(lessons)), held_out))
-    numbers = [*held_out, *others.tolist()][:_MOST_GLIMPSES]
+    numbers = [*held_out, *others.tolist()][: _MOST_GLIMPSES[looks.frame.grid.ndim]]
     errors = np.array(list(ordered_map(hardness, numbers, jobs)))
     return max(float(1 - (1 - dices.mean()) * errors.mean() / errors[: len(held_out)].mean()), 0.0)

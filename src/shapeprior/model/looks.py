@@ -27,8 +27,7 @@ _MOST_MOVES = 2
 _SETTLED = 0.15  # shift in radii plus change of log scale
 _FAINTEST = 0.4  # share of the best match's score at which another is worth a look
 _CLEAR_MATCH = 0.35  # an example matches at about 1
-# Scores that end the search. A backbone is slow, and seldom needs a second try.
-_CONVINCING, _CONVINCING_WITH_BACKBONE = 0.9, 0.8
+_CONVINCING = 0.9  # a score that ends the search
 _GUIDING_PALETTE = 2.5  # the say of an image's own colours in where a frame moves
 _SHAKY = 0.85
 _HEAD_START = 0.015  # in score, of the best match
@@ -139,9 +138,8 @@ class Looks:
         if chance is not None:
             # Clutter beside an object makes it seem larger, and so the frame too wide.
             smaller = [replace(best.pose, scale=share * best.pose.scale) for share in (0.7, 0.5)]
-            convincing = _CONVINCING if self.probe is None else _CONVINCING_WITH_BACKBONE
             for match in [*(replace(best, pose=pose) for pose in smaller), *others[count - 1 :]]:
-                if sum(s.score > convincing for s in seen) < count:
+                if sum(s.score > _CONVINCING for s in seen) < count:
                     seen.append(examine(match))
         sizes = np.log([sighting.pose.scale for sighting in seen])
         merits = [s.score for s in seen] - _SIZE_SAY * self.finder.habits.of_size(zoom)(sizes)
@@ -230,7 +228,7 @@ class Looks:
         They come from the other examples where those are fused, and else from what learned on it.
         """
         if self.reader is not None and self.reader.fusion is not None:
-            return self.reader.fusion.fuse(values, leave_out=[number], vote=False).labels
+            return self.reader.fusion.fuse(values, leave_out=[number]).labels
         return self._first_opinion(values, visible, grid)[0].labels
 
     def _hinted(self, values: Array) -> Array:

@@ -32,7 +32,8 @@ class Weights:
 
     `in_view` and `under_cover` are the prior's. `smoothing` is that of the curvature of a ball
     with a radius of one sample. `palette` multiplies the log odds from the image's own colours,
-    and `networks` is their share where the reader also has a say.
+    and `networks` is their share where the reader also has a say. Under a cover the prior's shape
+    is grown by `growth` samples.
     """
 
     in_view: float = 0.2
@@ -40,6 +41,7 @@ class Weights:
     smoothing: float = 0.3
     palette: float = 2.5
     networks: float = 0.5
+    growth: float = 0.0
 
     def with_prior(self, factor: float) -> Weights:
         return replace(self, in_view=self.in_view * factor, under_cover=self.under_cover * factor)
@@ -100,7 +102,7 @@ def _outline(
     tracker = shape.prior.track(grid, 1 - hidden)
     if weights.in_view or weights.under_cover:
         pull = weights.in_view + (weights.under_cover - weights.in_view) * hidden
-        terms.append(PriorPull(tracker, pull, 2 * step))
+        terms.append(PriorPull(tracker, pull, 2 * step, margin=weights.growth * step * hidden))
     first = np.where(start == (log_odds > 0), -log_odds, _STRONGEST)
 
     def watch(_: int, phi: Array) -> None:

@@ -25,13 +25,12 @@ from shapeprior.model.result import LabelResult
 from shapeprior.model.shapes import LabelShape, holes_of, pieces_of
 from shapeprior.model.spreading import mistake_odds
 from shapeprior.shape.distance import redistance
-from shapeprior.shape.prior import ShapePrior
+from shapeprior.shape.prior import RIGID, ShapePrior
 
 _SAMPLES = {2: 70_000, 3: 300_000}
 _STEPS = 16
 _SMOOTHING = 0.7  # the curvature of a ball with a radius of one cell, in log odds
 _PULL = 2.3  # in log odds, of a prior whose examples hardly vary
-_RIGID = 0.04  # the variation, in radii, at which the pull is halved
 _SUSPECT = -1.5  # log odds of a mistake above which the outline is no guide to the prior
 _CUT_OFF = 0.1  # share of the largest piece below which a severed one goes too
 _MOST_SPREADS = 8
@@ -201,6 +200,5 @@ def _widened(box: tuple[slice, ...], margin: float, grid: Grid) -> tuple[slice, 
 
 def _firmness(prior: ShapePrior) -> tuple[float, float]:
     """Return the prior's pull, and its reach in radii. Examples that vary less pull harder."""
-    rim = np.abs(prior.mean_map) < max(0.1 * prior.radius, prior.frame.spacing[0])
-    variation = max(float(prior.maps[:, rim].std(axis=0).mean()) / prior.radius, 0.02)
-    return _PULL / (1 + (variation / _RIGID) ** 2), 2 * variation
+    variation = max(prior.variation, 0.02)
+    return _PULL / (1 + (variation / RIGID) ** 2), 2 * variation

@@ -29,6 +29,9 @@ from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
 from shapeprior.shape.spaces import shape_space
 from shapeprior.shape.tracker import Tracker
 
+RIGID = 0.04
+"""The `variation` of examples whose outlines nearly agree."""
+
 ODD_NOVELTY = 3.0
 """Distance to the nearest example, in typical gaps, beyond which a shape deserves a look."""
 
@@ -147,6 +150,12 @@ class ShapePrior:
     def manifold(self) -> Manifold:
         space = shape_space(self.settings.distance, self.maps, self.frame, self.between)
         return Manifold(space, self.embedding, self.triangulation)
+
+    @cached_property
+    def variation(self) -> float:
+        """How far the examples' outlines scatter about their mean, in radii."""
+        rim = np.abs(self.mean_map) < max(0.1 * self.radius, self.frame.spacing[0])
+        return float(self.maps[:, rim].std(axis=0).mean()) / self.radius
 
     @cached_property
     def mean_map(self) -> Array:
