@@ -135,7 +135,7 @@ def test_the_demo_shows_what_the_prior_adds(shapeprior, tmp_path):
 
 def test_every_option_has_a_flag():
     names = {field.name for kind in (RunOptions, ReadOptions) for field in fields(kind)}
-    assert set(_FLAGS) == names - {"reading"}
+    assert set(_FLAGS) == names - {"reading", "processes"}
 
 
 def test_exports_come_on_request_and_follow_a_correction(shapeprior, tiny_study, model, tmp_path):

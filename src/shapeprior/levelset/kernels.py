@@ -32,8 +32,7 @@ Triple = tuple[Any, Any, Any]
 Six = tuple[Any, Any, Any, Any, Any, Any]
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+def _request(_: Any, array: Any, index: Any) -> Any:
     """Ask for `array[index]` ahead of its use; an index out of bounds does no harm."""
 
     def generate(context: Any, build: Any, signature: Any, arguments: Any) -> None:
@@ -44,6 +43,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         build.call(request, [place, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(array, index), generate
+
+
+_prefetch: Any = intrinsic(_request)
 
 
 @inline
@@ -304,8 +306,8 @@ def extrapolate(
             phi[p] = _with_sign(_least(lowest + _least(slope, gap), far), side)  # NaN gives gap
             rise[p] = slope
             outer[_at(kept)] = reached[_at(count)] = p
-            kept += np.int64(lowest >= 0)
-            count += np.int64(lowest < 0)
+            kept += int(lowest >= 0)
+            count += int(lowest < 0)
     if h.max() > _THICK_SLICES * h.min():
         # The normal turns too much between thick slices for a straight line, which falls short.
         for layer in outer[:kept], reached[:count]:
