@@ -13,7 +13,7 @@ OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
 ]
 Jobs = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Threads to use.", show_default="all cores")
+    int | None, typer.Option(metavar="N", min=1, help="Cores to use.", show_default="all cores")
 ]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Redo all, and replace files changed by others.")
