@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 import shapeprior as sp
+from shapeprior.cohort import options
 
 
 @pytest.fixture
@@ -48,3 +49,25 @@ def test_workers_stop_when_the_main_process_is_killed():
     # A worker that lived on would hold the pipe open.
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert done.stdout.strip() == b"True"
+
+
+def test_every_command_on_many_cases_works_in_processes(tiny_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(options, "_MANY_CASES", 2)
+    model, train = sp.load_model(tiny_study / "worms"), tiny_study / "train"
+    images, masks = train / "images", train / "masks"
+    for kind, numbers in {"straight": "012", "bent": "345"}.items():
+        (tmp_path / "classes" / kind).mkdir(parents=True)
+        for number in numbers:
+            shutil.copy(images / f"{number}.png", tmp_path / "classes" / kind)
+    calls = {
+        "locate": partial(sp.locate_files, model, images),
+        "repair": partial(sp.repair_files, model, masks),
+        "contour": partial(sp.contour_files, images, template=masks / "0.png"),
+        "classify": partial(sp.classify_files, tmp_path / "classes", images),
+        "mean": lambda *given: sp.mean_files(images, *given, clusters=2, modes=1).run,
+    }
+    for name, call in calls.items():
+        # Threads go first, so that the model travels with all that it has cached.
+        threads = call(tmp_path / name, sp.RunOptions(jobs=2))
+        processes = call(tmp_path / f"{name}-again", sp.RunOptions(jobs=2, processes=True))
+        assert processes.rows == threads.rows and not processes.failures

@@ -70,11 +70,8 @@ def _principal(grid: Grid, rows: Iterator[Array], count: int) -> Modes:
         own = np.mean(batch, axis=0, dtype=float)
         share, gap = len(batch) / (seen + len(batch)), own - centre
         fresh = np.vstack([batch - own, np.sqrt(seen * share) * gap])
-        seen, centre, variation = (
-            seen + len(batch),
-            centre + share * gap,
-            variation + np.vdot(fresh, fresh),
-        )
+        seen, centre = seen + len(batch), centre + share * gap
+        variation += float(np.vdot(fresh, fresh))
         stack = np.vstack([*patterns, fresh])
         sizes, mixes = np.linalg.eigh(stack @ stack.T)
         patterns = list(mixes[:, ::-1][:, :followed].T @ stack)

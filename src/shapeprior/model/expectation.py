@@ -26,9 +26,8 @@ def expected_dice(
 
     def hardness(number: int) -> float:
         view = lessons[number].detail.on(lessons[number].frame)
-        return 1.001 - view_dice(
-            looks.glimpse(view.values, view.seen > 0.5, view.grid, number), view
-        )
+        chances = looks.glimpse(view.values, view.seen > 0.5, view.grid, number)
+        return 1.001 - view_dice(chances, view)  # never 0, which would leave no ratio
 
     others = np.random.default_rng(0).permutation(np.setdiff1d(range(len(lessons)), held_out))
     numbers = [*held_out, *others.tolist()][: _MOST_GLIMPSES[looks.frame.grid.ndim]]

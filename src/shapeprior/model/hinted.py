@@ -61,7 +61,11 @@ class HintedDrills:
             steps = max(_PROBE_STEPS * count, 200)
             return Probe.fit(backbone, views, steps, np.random.default_rng([2, group]))
 
-        self.probes = list(ordered_map(fit, range(_GROUPS), jobs))
+        self.probes: list[Probe] = []
+        progress("Learning to read the backbone", 0, _GROUPS)
+        for probe in ordered_map(fit, range(_GROUPS), jobs):
+            self.probes.append(probe)
+            progress("Learning to read the backbone", len(self.probes), _GROUPS)
         self._stock: list[list[Drill]] = [[] for _ in lessons]
         for drill, features in described:
             values = self.probes[groups[drill.number]].with_hints(drill.view.values, features)
