@@ -19,12 +19,9 @@ from shapeprior.model.lessons import Lesson
 _WAITING = 24
 _HIDDEN_DISCOUNT = 0.7
 _JITTER, _BEND, _RELIGHT = 0.1, 0.11, 0.15
-_SCENES, _MISPLACED = 0.3, 0.2  # how often a drill is a whole scene, or its frame is far off
-# How often it shows no object, is pasted or repainted, or has a cover behind or before the object,
-# at each of these hardships.
-_HARDSHIPS = 0.0, 1.0, 2.0
-_EMPTY, _PASTED, _REPAINTED = (0.03, 0.08, 0.08), (0.35, 0.5, 0.5), (0.4, 0.6, 0.6)
-_NEIGHBOURS, _COVERED = (0.0, 0.25, 0.25), (0.1, 0.42, 0.6)
+# How often a drill is a whole scene, shows no object, or is covered, pasted or repainted.
+_SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.42, 0.5, 0.6
+_NEIGHBOURS, _MISPLACED = 0.25, 0.2  # and has a cover behind it, or a frame that is far off
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,17 +78,8 @@ class Drills:
                 for lesson in lessons
             ]
 
-    def draw(
-        self, among: Array, rng: Generator, number: int | None = None, hardship: float = 1.0
-    ) -> Drill:
-        """Draw from the lesson `number`, or any of `among`, which also lend their pixels.
-
-        With `hardship`, from 0 to 2, the object is disguised and covered more often.
-        """
-
-        def happens(chances: tuple[float, ...]) -> bool:
-            return bool(rng.random() < np.interp(hardship, _HARDSHIPS, chances))
-
+    def draw(self, among: Array, rng: Generator, number: int | None = None) -> Drill:
+        """Draw from the lesson `number`, or any of `among`, which also lend their pixels."""
         chosen, other, third = rng.choice(among, 3)
         number = int(chosen) if number is None else number
         lesson, lender = self._lessons[number], self._lessons[other]
@@ -99,7 +87,7 @@ class Drills:
         source, grid = (lesson.scene, lesson.scene.grid) if whole else (lesson.detail, lesson.frame)
         is_far_off = self._is_flat and (whole or rng.random() < _MISPLACED)
         grid = jittered(grid, _JITTER * (2.2 if is_far_off else 1 if self._is_flat else 0.7), rng)
-        if self._is_flat and not whole and happens(_EMPTY):
+        if self._is_flat and not whole and rng.random() < _EMPTY:
             grid = _elsewhere(grid, source.grid, rng)
         grid = mirrored(grid, self._mirrors, rng)
         patch, start = cut(grid, self._patch or grid.shape, self._landmarks[number], rng)
@@ -107,29 +95,21 @@ class Drills:
         view = source.on(patch, bend)
         # A backbone knows what things look like, and would be misled by too much make-believe.
         if self._is_photo and (self._patch or rng.random() < 0.4):
-            view = self._restaged(view, number, self._backdrops[other][whole], third, rng, happens)
+            view = self._restaged(view, number, self._backdrops[other][whole], third, rng)
         lent = lender.scene if whole else lender.detail
-        if self._is_photo and happens(_NEIGHBOURS):
+        if self._is_photo and rng.random() < _NEIGHBOURS:
             view = view.with_neighbour(lent, rng)
-        if happens(_COVERED):
+        if rng.random() < _COVERED:
             view = view.with_cover(lent, rng)
         view = augmentation.redeveloped(view.relit(_RELIGHT, rng), rng)
         return Drill(number, view, None if whole else grid.shape, start, bend)
 
-    def _restaged(
-        self,
-        view: View,
-        own: int,
-        backdrop: Array,
-        other: int,
-        rng: Generator,
-        happens: Callable[[tuple[float, ...]], bool],
-    ) -> View:
+    def _restaged(self, view: View, own: int, backdrop: Array, other: int, rng: Generator) -> View:
         """Give a photo another example's colours or `backdrop`, so that colour alone misleads."""
         front = back = view.values
-        if happens(_REPAINTED):
+        if rng.random() < _REPAINTED:
             front = augmentation.repainted(view, self._colours[own], self._colours[other], rng)
-        if happens(_PASTED):
+        if rng.random() < _PASTED:
             if rng.random() < 0.3:
                 backdrop = clutter(3, rng)
             source, shape = Grid.regular(backdrop.shape[:-1]), view.grid.shape

@@ -14,7 +14,7 @@ from shapeprior.appearance.wiring import total_stride
 from shapeprior.grid.geometry import Array, Grid
 from shapeprior.grid.parallel import Progress, ordered_map
 from shapeprior.model.advised import AdvisedDrills
-from shapeprior.model.drills import Drill, Drills, batches
+from shapeprior.model.drills import Drills, batches
 from shapeprior.model.hinted import HintedDrills
 from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks
@@ -24,7 +24,6 @@ _STEPS = {2: 1800, 3: 800}
 _BATCH = {2: 4, 3: 2}
 _PATCH_SAMPLES = {2: 17_000, 3: 80_000}
 _TESTED_AFTER = 0.75  # share of the steps
-_HARDER = 0.12, 0.6  # shares of the steps between which the drills grow harder
 _STEPS_A_BACKBONE_PASS = 5
 
 
@@ -66,14 +65,8 @@ def train_networks(
         rng = np.random.default_rng(number)
         trainer = Trainer(levels, lessons[0].detail.labels.shape[-1], rng)
 
-        def draw(among: Array) -> Drill:
-            if isinstance(drills, Drills):  # unadvised, a network must first learn the bare object
-                hardship = float(np.interp(step / steps, _HARDER, (0, 2)))
-                return drills.draw(among, rng, hardship=hardship)
-            return drills.draw(among, rng)
-
         def stream(among: Array) -> Iterator[tuple[Array, Array]]:
-            return batches(lambda: draw(among), _BATCH[frame.ndim], rng)
+            return batches(lambda: drills.draw(among, rng), _BATCH[frame.ndim], rng)
 
         supply, taken = stream(np.setdiff1d(everyone, folds[number])), []
         for step in range(steps):
