@@ -64,7 +64,6 @@ def test_every_command_on_many_cases_works_in_processes(tiny_study, tmp_path, mo
         "repair": partial(sp.repair_files, model, masks),
         "contour": partial(sp.contour_files, images, template=masks / "0.png"),
         "classify": partial(sp.classify_files, tmp_path / "classes", images),
-        "mean": lambda *given: sp.mean_files(images, *given, clusters=2, modes=1).run,
     }
     for name, call in calls.items():
         # Threads go first, so that the model travels with all that it has cached.

@@ -69,7 +69,7 @@ def mean_files(
     known = [RESULTS, REPORT, "contrast.csv", stem + entries[0].result_extension]
     with (
         output_folder(output, "mean", known, read, options.overwrite) as folder,
-        options.executor(len(entries)) as executor,
+        options.executor() as executor,  # its calls are too short to repay processes
     ):
         members, causes = [], {}
         named = ((str(entry), entry) for entry in entries)
