@@ -8,12 +8,14 @@ import safetensors.numpy
 from scipy.ndimage import binary_erosion
 
 import shapeprior as sp
+from shapeprior.appearance.evidence import Evidence
 from shapeprior.cohort.synthetic import photograph, worm
 from shapeprior.files.examples import load_examples
 from shapeprior.grid.geometry import Grid
 from shapeprior.grid.pose import Pose
 from shapeprior.model.calibration import hold_out
 from shapeprior.model.expectation import expected_dice
+from shapeprior.model.outlining import Weights, outline_labels, paint
 from shapeprior.model.preparation import prepare
 from shapeprior.model.symmetry import mirror_axes
 from shapeprior.shape.metrics import dice
@@ -247,6 +249,19 @@ def test_the_expected_dice_allows_for_holding_out_the_hardest_examples():
     for held_out, dices in ([0, 1], [0.8, 0.8]), ([4, 5], [0.95, 0.95]):
         expected = expected_dice(np.array(dices), held_out, Looks(), lessons, 1)
         assert expected == pytest.approx(truth, abs=0.003)
+
+
+def test_a_label_that_seems_almost_wholly_covered_keeps_its_evidence(tiny_study):
+    shapes, grid = sp.load_model(tiny_study / "worms").shapes, Grid.regular((40, 40))
+    square = np.pad(np.ones((20, 20), np.float32), 10)  # unlike any worm
+
+    def overlap(first_covered):
+        covered = np.zeros(grid.shape, np.float32)
+        covered[:, first_covered:] = 1
+        evidence = Evidence(0.9 * square[..., None], covered)
+        return dice(paint(outline_labels(evidence, grid, shapes, Weights()), grid) > 0, square > 0)
+
+    assert overlap(14) > 0.97 > overlap(20)
 
 
 def test_a_missing_backbone_is_named(tmp_path):

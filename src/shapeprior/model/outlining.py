@@ -21,6 +21,7 @@ from shapeprior.model.result import NOT_FOUND, LabelResult
 from shapeprior.model.shapes import LabelShape, pieces_of
 
 _STRONGEST = 4.0  # log odds
+_MOST_COVERED = 0.7  # share of a label
 
 Watcher = Callable[[int, Image], object]
 """Is given a label's value and a copy of its level set after each step."""
@@ -92,6 +93,8 @@ def _outline(
         log_odds[box],
     )
     hidden = np.clip(3 * gaussian(evidence.covered, 0.08 * margin.min() / grid.spacing) - 0.3, 0, 1)
+    if evidence.covered[start].mean() > _MOST_COVERED:
+        hidden[:] = 0  # too little outline is left to fit a shape to, and the cover is suspect
     log_odds = np.clip(log_odds, -_STRONGEST, _STRONGEST)
     # Rounding each label's corners would open a groove where two labels meet.
     alone = np.clip(1 - 8 * (evidence.anything - evidence.labels[..., index]), 0, 1)
