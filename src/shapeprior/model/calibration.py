@@ -198,7 +198,9 @@ def _least_score(present: Sequence[float], absent: Sequence[float], accuracy: fl
     # Few trials show no hard case, and a model that errs more has fainter sightings.
     ceiling = _SURELY_THERE - 0.04 * max(6 - len(present), 0) - 1.5 * max(0.96 - accuracy, 0)
     highest = min(usual - max(0.1, 1 - usual), min(present) - 0.05, ceiling)
-    return max(min(max(max(absent) + 0.05, 0.6 * usual), highest), _SURELY_ABSENT)
+    # Other backgrounds than the few that were tried may score well above them.
+    wanted = max(max(absent) + 0.05, (max(absent) + usual) / 2, 0.6 * usual)
+    return max(min(wanted, highest), _SURELY_ABSENT)
 
 
 def _without_object(
