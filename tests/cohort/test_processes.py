@@ -42,7 +42,7 @@ def test_processes_that_lose_a_worker_resume_to_the_bytes_of_threads(run, tmp_pa
 def test_workers_stop_when_the_main_process_is_killed():
     script = (
         "import os; from shapeprior.cohort.processes import Processes;"
-        "pool = Processes(1, None);"
+        "pool = Processes(1, os.getpid);"
         "print(pool.submit(os.getpid).result() != os.getpid(), flush=True);"
         "os._exit(0)"
     )

@@ -78,11 +78,12 @@ class RunOptions:
     ) -> Iterator[Executor]:
         """Yield threads, processes or the cluster, on which `ordered_map` works through `cases`.
 
-        A cluster gets each function object once a worker, and processes so get `resident`. Bind
-        large values to it, and leave them unchanged. A function cannot use the executor itself.
+        A cluster gets each function object once a worker. Processes get `resident` so, and run no
+        other. Bind large values to it, and leave them unchanged. It cannot use the executor itself.
         """
         jobs = worker_count(self.jobs)
-        if self.scheduler is None and self.processes and jobs > 1 and cases >= _MANY_CASES:
+        repays_processes = self.processes and jobs > 1 and cases >= _MANY_CASES
+        if self.scheduler is None and resident is not None and repays_processes:
             from shapeprior.cohort.processes import Processes
 
             executor: Executor = Processes(min(jobs, cases // 2, _MOST_PROCESSES), resident)

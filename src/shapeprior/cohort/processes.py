@@ -20,9 +20,9 @@ _resident: list[Callable[..., Any]] = []
 
 
 class Processes(ProcessPoolExecutor):
-    """Each worker gets the function `resident` once, and any other with each call."""
+    """Workers that are sent one function, `resident`, once, and run no other."""
 
-    def __init__(self, count: int, resident: Callable[..., Any] | None) -> None:
+    def __init__(self, count: int, resident: Callable[..., Any]) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
         # As an argument, a large function would hold up each worker until the last had started.
         self._resident, self._parcels = resident, context.Queue()
@@ -33,7 +33,8 @@ class Processes(ProcessPoolExecutor):
         super().__init__(count, context, _settle_in, (self._parcels,))
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(_call, None if function is self._resident else function, args, kwargs)
+        assert function is self._resident
+        return super().submit(_call, args, kwargs)
 
 
 def _settle_in(parcels: "Queue[Any]") -> None:
@@ -55,6 +56,6 @@ def _follow_parent() -> None:
         os._exit(1)
 
 
-def _call(function: Callable[..., Any] | None, args: Any, kwargs: Any) -> Any:
+def _call(args: Any, kwargs: Any) -> Any:
     with one_blas_thread():
-        return (function or _resident[0])(*args, **kwargs)
+        return _resident[0](*args, **kwargs)

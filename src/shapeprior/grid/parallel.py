@@ -22,8 +22,8 @@ Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the units done and the units in all."""
 
-_OWN_THREADS = ContextVar("own_threads", default=1)
-_SPARE = ContextVar[Executor]("spare")
+# How many threads one case may use, and the map that runs on them.
+_OWN_THREADS = ContextVar[tuple[int, Callable[..., Iterator[Any]]]]("own_threads", default=(1, map))
 _FEWEST_A_THREAD = 50_000  # samples
 
 
@@ -123,26 +123,23 @@ def ordered_map(
 
 def with_threads(count: int, function: Callable[[Item], Outcome], item: Item) -> Outcome:
     """Return `function(item)`, within which `in_parts` may use `count` threads."""
-    token = _OWN_THREADS.set(count)
-    try:
-        with ThreadPoolExecutor(count) as spare:  # it starts no thread until one is needed
-            _SPARE.set(spare)
+    with ThreadPoolExecutor(count) as spare:  # it starts no thread until one is needed
+        token = _OWN_THREADS.set((count, spare.map))
+        try:
             return function(item)
-    finally:
-        _OWN_THREADS.reset(token)
+        finally:
+            _OWN_THREADS.reset(token)
 
 
 def in_parts(function: Callable[[Item], Outcome], parts: Iterable[Item]) -> list[Outcome]:
     """Map over independent parts of one case: in turn, or on the threads of `with_threads`."""
-    parts = list(parts)
-    if _OWN_THREADS.get() == 1 or len(parts) == 1:
-        return list(map(function, parts))
-    return list(_SPARE.get().map(function, parts))
+    parts, (threads, spread) = list(parts), _OWN_THREADS.get()
+    return list((spread if min(threads, len(parts)) > 1 else map)(function, parts))
 
 
 def in_runs(function: Callable[[int, int], object], count: int, run: int) -> None:
     """Call `function(first, stop)` over `count` samples, split at multiples of `run` if many."""
-    threads = min(_OWN_THREADS.get(), count // _FEWEST_A_THREAD)
+    threads = min(_OWN_THREADS.get()[0], count // _FEWEST_A_THREAD)
     if threads < 2:
         function(0, count)
         return

@@ -52,7 +52,7 @@ class Calibration:
     least_score: float = _SURELY_ABSENT
 
     def confidence(self, agreement: float) -> float:
-        """Return the Dice to expect of an outline, given its soft Dice with the evidence."""
+        """Return the Dice to expect of an outline, given its uncalibrated confidence."""
         return float(max(agreement, 0) ** self.error_ratio)
 
     def is_doubtful(self, confidence: float) -> bool:

@@ -21,7 +21,7 @@ def expected_dice(
     A few examples may by chance be the hardest or the easiest. A glimpse of every example tells
     how hard each is, and the error is scaled by that ratio.
     """
-    if not looks.networks and not (looks.reader and looks.reader.fusion):
+    if not looks.networks and looks.fusion is None:
         return float(dices.mean())  # a pixel classifier would find those easier that it learned on
 
     def hardness(number: int) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapeprior.appearance.evidence import Evidence, soft_dice
+from shapeprior.appearance.fusion import Fusion
 from shapeprior.appearance.intensity import Normalised
 from shapeprior.appearance.network import Network, network_inputs
 from shapeprior.appearance.palette import sharpened
@@ -100,6 +101,10 @@ class Looks:
     reader: Reader | None = None
     networks: tuple[Network, ...] = ()
     probe: Probe | None = None
+
+    @property
+    def fusion(self) -> Fusion | None:
+        return self.reader and self.reader.fusion
 
     def sight(self, image: Image, pieces: int) -> Sighting:
         """Return the best sighting of an object that has up to `pieces` separate parts."""
@@ -227,8 +232,8 @@ class Looks:
 
         They come from the other examples where those are fused, and else from what learned on it.
         """
-        if self.reader is not None and self.reader.fusion is not None:
-            return self.reader.fusion.fuse(values, leave_out=[number]).labels
+        if self.fusion is not None:
+            return self.fusion.fuse(values, leave_out=[number]).labels
         return self._first_opinion(values, visible, grid)[0].labels
 
     def _hinted(self, values: Array) -> Array:

@@ -19,6 +19,7 @@ from shapeprior.levelset.term import Term
 from shapeprior.levelset.terms import Curvature, Region
 from shapeprior.model.result import NOT_FOUND, LabelResult
 from shapeprior.model.shapes import LabelShape, pieces_of
+from shapeprior.shape.prior import ODD_NOVELTY
 
 _STRONGEST = 4.0  # log odds
 _MOST_COVERED = 0.7  # share of a label
@@ -56,7 +57,10 @@ def outline_labels(
     unit: str = "px",
     callback: Watcher | None = None,
 ) -> dict[int, LabelResult]:
-    """Outline each label; the confidence is its soft Dice with the evidence on `grid`."""
+    """Outline each label on `grid`.
+
+    The confidence is its soft Dice with the evidence, lowered for a novel shape, and uncalibrated.
+    """
     outlines = in_parts(
         lambda index: _outline(evidence, grid, index, shapes[index], weights, unit, callback),
         range(len(shapes)),
@@ -120,7 +124,10 @@ def _outline(
         tracker.target(evolution.phi)
     level_set = Image(evolution.phi, affine=grid.affine, unit=unit)
     found = LabelResult.tracked(level_set, evolution.steps, tracker, shape.examples)
-    return replace(found, confidence=soft_dice(evidence.labels[..., index], inside))
+    # Where evidence is sure and wrong, an odd shape is the only sign of it.
+    oddness = np.clip(found.novelty or 1, 1 / ODD_NOVELTY, ODD_NOVELTY) ** 0.5
+    agreement = soft_dice(evidence.labels[..., index], inside)
+    return replace(found, confidence=float(agreement**oddness))
 
 
 def main_pieces(inside: Array, count: int) -> Array:

@@ -49,8 +49,8 @@ def train_networks(
     patch, everyone = _patch_shape(frame, levels), np.arange(len(lessons))
     probes: Sequence[Probe | None] = [None] * len(folds)
     drills: Drills | HintedDrills | AdvisedDrills
-    if looks.reader is not None and looks.reader.fusion is not None:
-        drills = AdvisedDrills(looks.reader.fusion, lessons, patch, mirrors, jobs, progress)
+    if looks.fusion is not None:
+        drills = AdvisedDrills(looks.fusion, lessons, patch, mirrors, jobs, progress)
     elif backbone is None:
         drills = Drills(lessons, patch, mirrors)
     else:
