@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -167,6 +168,28 @@ def test_touching_labels_in_thick_slices_leave_no_gap(settings):
     assert not (gaps & is_object[1:-1]).any()
 
 
+def test_a_network_that_sees_nothing_does_not_hide_what_the_fused_examples_show():
+    looks = sp.load_model(Path(__file__).parent / "released/format-1-volume.model").looks
+    (network, _), (_, (image,)) = looks.networks, eggs(1, 1)
+    background = np.zeros_like(network.biases[-1])
+    background[: np.prod(network.levels[0].stride)] = 50
+    blind = replace(network, biases=(*network.biases[:-1], background))
+    alone = replace(looks, networks=()).sight(image, 2)
+    assert replace(looks, networks=(blind,)).sight(image, 2).score == alone.score > 0.7
+
+
+def test_sure_evidence_for_an_odd_shape_earns_less_confidence(tiny_study):
+    shapes, grid = sp.load_model(tiny_study / "worms").shapes, Grid.regular((40, 40))
+
+    def error(mask):
+        chances = 0.9 * mask[..., None].astype(np.float32)
+        evidence = Evidence(chances, np.zeros(grid.shape, np.float32))
+        (label,) = outline_labels(evidence, grid, shapes, Weights()).values()
+        return 1 - label.confidence
+
+    assert error(np.pad(np.ones((20, 20)), 10)) > 1.4 * error(worm(0.5, size=40))
+
+
 def test_labels_with_a_side_are_never_mirrored():
     looks, lessons = prepare(load_examples(*eggs(12, 0)), (3, 300), jobs=1)
     axes = mirror_axes(lessons, looks.frame)
@@ -177,10 +200,9 @@ def test_labels_with_a_side_are_never_mirrored():
 def test_a_subjects_cases_are_held_out_together():
     examples = load_examples(worms(np.linspace(0, 1, 12), 0)[0])
     subjects = [str(n // 3) for n in range(12)]
-    first, second = hold_out(examples, subjects, 2)
-    assert len(first) == len(second) == 3
-    assert len({n // 3 for n in first}) == len({n // 3 for n in second}) == 1
-    assert not set(first) & set(second)
+    for briefly, count in (False, 1), (True, 2):
+        held_out = hold_out(examples, subjects, briefly)
+        assert len(set(held_out)) == 3 * len({n // 3 for n in held_out}) == 3 * count
 
 
 @pytest.mark.parametrize("count", [1, 2])
@@ -235,7 +257,7 @@ def test_the_expected_dice_allows_for_holding_out_the_hardest_examples():
     looks, lessons = prepare(load_examples(masks, images, None), (1,), 1)
 
     class Looks:
-        networks, frame = [object()], looks.frame
+        networks, fusion, frame = [object()], None, looks.frame
 
         def glimpse(self, values, visible, grid, number):
             """Have a Dice of 0.6 on the first two examples, and of 0.9 on the others."""

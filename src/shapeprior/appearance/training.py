@@ -1,7 +1,10 @@
 """Training the U-Net in a fixed number of steps."""
 
+from __future__ import annotations
+
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +17,7 @@ from shapeprior.appearance.network import Level, Network
 from shapeprior.appearance.unet import channels_first, convolve, forward, one_thread
 from shapeprior.grid.geometry import Array
 
-_TURN = 0.05  # angle by which a step turns each filter, at the full rate
+_TURN = 0.06  # angle by which a step turns each filter, at the full rate
 _ADAM_RATE = 0.01
 _MOMENTUM = 0.9
 _EPSILON = 1e-5
@@ -41,6 +44,7 @@ class Trainer:
         self._layers: list[_Layer] = []
         self._head: list[Tensor] = []
         self._adam: torch.optim.Adam | None = None
+        self._steps = 0
         # Freeing one large block makes glibc keep freed memory instead of mapping it every step.
         np.empty(30 * 2**20, np.uint8)
 
@@ -50,6 +54,7 @@ class Trainer:
         `inputs` is (n, *shape, channels). `targets` (n, labels + 2, *shape) holds each label's
         share, the cover, and the weight of each pixel.
         """
+        self._steps += 1
         with one_thread():
             logits = self._forward(channels_first(inputs).to(self._device))
             loss = _loss(logits, torch.from_numpy(targets).to(self._device))
@@ -63,6 +68,16 @@ class Trainer:
             for layer in self._layers:
                 _turn_filters(layer.weight, layer.velocity, _TURN * rate)
             return loss.item()
+
+    @staticmethod
+    @torch.no_grad()
+    def merge(copies: Sequence[Trainer]) -> None:
+        """Give trainers that began with the same weights their mean; each keeps its momentum."""
+        with one_thread():
+            for tensors in zip(*(copy._learned() for copy in copies), strict=True):
+                mean = torch.stack(tensors).mean(0)
+                for tensor in tensors:
+                    tensor.copy_(mean)
 
     @torch.no_grad()
     def network(self) -> Network:
@@ -78,8 +93,14 @@ class Trainer:
         )
         return Network(self._levels, weights, biases)
 
+    def _learned(self) -> list[Tensor]:
+        parts = [(own.weight, own.gain, own.bias, own.mean, own.variance) for own in self._layers]
+        return [*itertools.chain(*parts), *self._head]
+
     def _forward(self, inputs: Tensor) -> Tensor:
         numbers = itertools.count()
+        # A short training would otherwise end with its statistics still near their first guess.
+        recency = max(2 / (self._steps + 1), 0.03)
 
         def hidden(
             x: Tensor, width: int, kernel: tuple[int, ...], stride: tuple[int, ...]
@@ -95,7 +116,7 @@ class Trainer:
             layer = self._layers[number]
             x = convolve(x, layer.weight.movedim(-1, 1), None, stride)
             return functional.batch_norm(
-                x, layer.mean, layer.variance, layer.gain, layer.bias, True, 0.03, _EPSILON
+                x, layer.mean, layer.variance, layer.gain, layer.bias, True, recency, _EPSILON
             )
 
         def last(x: Tensor, width: int, kernel: tuple[int, ...], stride: tuple[int, ...]) -> Tensor:

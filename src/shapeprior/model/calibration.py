@@ -23,10 +23,10 @@ from shapeprior.model.shapes import LabelShape
 from shapeprior.shape.metrics import dice
 from shapeprior.shape.prior import RIGID
 
-_MOST_HELD_OUT = {2: 6, 3: 3}  # a fold
+_MOST_HELD_OUT, _MOST_FOR_GOOD = {2: 10, 3: 4}, {2: 6, 3: 3}
 _CHOICES: dict[int, dict[str, tuple[float, ...]]] = {
     2: {"palette": (0.0,), "under_cover": (1.0,), "in_view": (Weights.in_view, 1.5)},
-    3: {"networks": (0.2, 0.8), "under_cover": (1.0,)},
+    3: {"networks": (0.15, 0.8), "under_cover": (1.0,)},
 }
 _WORTHWHILE = 0.0015  # Dice
 _SURELY_ABSENT, _SURELY_THERE = 0.3, 0.75  # a sighting's scores
@@ -86,34 +86,30 @@ class _Trial:
         return float(np.mean(overlaps)), float(np.mean([found[v].confidence for v in values]))
 
 
-def hold_out(
-    examples: Sequence[Example], subjects: Sequence[str | None], count: int
-) -> list[Array]:
-    """Return `count` disjoint sets of examples to test on, each of whole subjects.
+def hold_out(examples: Sequence[Example], subjects: Sequence[str | None], briefly: bool) -> Array:
+    """Return the numbers of some examples to test on, in whole subjects.
 
-    A set is empty if the rest would be too few or would lack a label.
+    They are more if held out only `briefly`, and none if the rest would be too few or would lack
+    a label.
     """
     keys = [f"subject {s}" if s else f"example {n}" for n, s in enumerate(subjects)]
     groups = [np.flatnonzero(np.array(keys) == key) for key in dict.fromkeys(keys)]
     waiting = [groups[n] for n in np.random.default_rng(0).permutation(len(groups))]
     labels = [labels_in(example.mask) for example in examples]
-    wanted = min(max(len(examples) // 5, 1), _MOST_HELD_OUT[examples[0].mask.ndim])
-    folds: list[list[int]] = []
-    for _ in range(count):
-        fold: list[int] = []
-        while waiting and len(fold) < wanted:
-            larger = fold + waiting.pop().tolist()
-            taken = set(larger).union(*folds)
-            rest = [own for n, own in enumerate(labels) if n not in taken]
-            if len(rest) >= max(2, len(labels) / 2) and set().union(*rest) == set().union(*labels):
-                fold = larger
-        folds.append(fold)
-    return [np.array(fold, int) for fold in folds]
+    part, most = (3, _MOST_HELD_OUT) if briefly else (5, _MOST_FOR_GOOD)
+    wanted = min(max(len(examples) // part, 1), most[examples[0].mask.ndim])
+    fold: list[int] = []
+    while waiting and len(fold) < wanted:
+        larger = fold + waiting.pop().tolist()
+        rest = [own for n, own in enumerate(labels) if n not in larger]
+        if len(rest) >= max(2, len(labels) / 2) and set().union(*rest) == set().union(*labels):
+            fold = larger
+    return np.array(fold, int)
 
 
 def calibrate(
     finished: Looks,
-    folds: Sequence[Fold],
+    fold: Fold,
     examples: Sequence[Example],
     lessons: Sequence[Lesson],
     jobs: int | None,
@@ -121,13 +117,11 @@ def calibrate(
 ) -> Calibration:
     """Segment the held-out examples as they are, partly covered, with no object, and noise."""
     ndim = examples[0].mask.ndim
-    most, choices = _MOST_HELD_OUT[ndim], _CHOICES[ndim]
-    cases = [(fold, int(n)) for fold in folds for n in fold.held_out[:most]]
+    cases, choices = fold.held_out[: _MOST_HELD_OUT[ndim]].tolist(), _CHOICES[ndim]
     if not cases:
         return Calibration()
 
-    def examine(case: tuple[Fold, int]) -> tuple[_Trial, _Trial, float]:
-        fold, number = case
+    def examine(number: int) -> tuple[_Trial, _Trial, float]:
         looks, lesson, example = fold.looks, lessons[number], examples[number]
         rng, pieces = np.random.default_rng(number), sum(shape.pieces for shape in fold.shapes)
         assert example.image is not None
@@ -138,7 +132,7 @@ def calibrate(
         if ndim == 2:  # in a scan, the surroundings would still place the object
             emptied = _without_object(looks, example.image, lesson, rng)
             absent = looks.sightings(emptied, pieces)[0].score
-            if number in fold.held_out[:2]:
+            if number in cases[:3]:
                 grain = rng.standard_normal(lesson.scene.values.shape, np.float32)
                 noise = _as_image(replace(lesson.scene, values=grain))
                 absent = max(absent, looks.sightings(noise, pieces)[0].score)
@@ -158,7 +152,7 @@ def calibrate(
         progress(stage, len(tried), total)
         return np.array(list(ordered_map(lambda trial: trial.scores(weights), trials, jobs)))
 
-    weights = _usual_weights(finished, folds[0].shapes)
+    weights = _usual_weights(finished, fold.shapes)
     best = scores(weights)
     for name, values in choices.items():
         for value in values:
@@ -177,7 +171,7 @@ def calibrate(
     found = [t.sighting.score for t, d in zip(clean, dices, strict=True) if d > dices.mean() - 0.5]
     return Calibration(
         weights,
-        expected_dice(dices, [number for _, number in cases], finished, lessons, jobs),
+        expected_dice(dices, cases, finished, lessons, jobs),
         float(np.clip(errors[0] / max(errors[1], 1e-6), 0.3, 5)),
         _least_score(found, absent, float(dices.mean())),
     )

@@ -18,7 +18,8 @@ from shapeprior.model.lessons import Lesson
 
 _WAITING = 24
 _HIDDEN_DISCOUNT = 0.7
-_JITTER, _BEND, _RELIGHT = 0.1, 0.11, 0.15
+# A volume's network soon learns its few examples by heart, so they vary more.
+_JITTER, _BEND, _RELIGHT = {2: 0.1, 3: 0.125}, {2: 0.11, 3: 0.26}, {2: 0.15, 3: 0.25}
 # How often a drill is a whole scene, shows no object, or is covered, pasted or repainted.
 _SCENES, _EMPTY, _COVERED, _PASTED, _REPAINTED = 0.3, 0.08, 0.42, 0.5, 0.6
 _NEIGHBOURS, _MISPLACED = 0.25, 0.2  # and has a cover behind it, or a frame that is far off
@@ -86,12 +87,12 @@ class Drills:
         whole = self._is_flat and rng.random() < _SCENES
         source, grid = (lesson.scene, lesson.scene.grid) if whole else (lesson.detail, lesson.frame)
         is_far_off = self._is_flat and (whole or rng.random() < _MISPLACED)
-        grid = jittered(grid, _JITTER * (2.2 if is_far_off else 1 if self._is_flat else 0.7), rng)
+        grid = jittered(grid, _JITTER[grid.ndim] * (2.2 if is_far_off else 1), rng)
         if self._is_flat and not whole and rng.random() < _EMPTY:
             grid = _elsewhere(grid, source.grid, rng)
         grid = mirrored(grid, self._mirrors, rng)
         patch, start = cut(grid, self._patch or grid.shape, self._landmarks[number], rng)
-        bend = augmentation.random_bend(patch, _BEND * rng.random(), rng)
+        bend = augmentation.random_bend(patch, _BEND[grid.ndim] * rng.random(), rng)
         view = source.on(patch, bend)
         # A backbone knows what things look like, and would be misled by too much make-believe.
         if self._is_photo and (self._patch or rng.random() < 0.4):
@@ -101,7 +102,7 @@ class Drills:
             view = view.with_neighbour(lent, rng)
         if rng.random() < _COVERED:
             view = view.with_cover(lent, rng)
-        view = augmentation.redeveloped(view.relit(_RELIGHT, rng), rng)
+        view = augmentation.redeveloped(view.relit(_RELIGHT[grid.ndim], rng), rng)
         return Drill(number, view, None if whole else grid.shape, start, bend)
 
     def _restaged(self, view: View, own: int, backdrop: Array, other: int, rng: Generator) -> View:

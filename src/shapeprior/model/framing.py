@@ -18,7 +18,7 @@ from shapeprior.shape.alignment import crop_to_object, moments
 _SCENE_SAMPLES = {2: 20_000, 3: 130_000}
 _MOST_SCENE_SAMPLES = 3_000_000
 _FRAME_SAMPLES = {2: 28_000, 3: 1_000_000}
-_HINTED_SAMPLES = 70_000  # with a backbone to see the whole, the networks can look closer
+_HINTED_SAMPLES = 70_000  # with a backbone to see the whole, the network can look closer
 _SAMPLES_ACROSS = {2: 24, 3: 4}  # a thickness, which is volume over surface
 _MARGIN = 0.25  # around the examples, in radii
 

@@ -25,14 +25,14 @@ _UNHINTED = 0.5
 class HintedDrills:
     """Each drill's hints come from a probe that never saw its example, so they err as in use.
 
-    `probes` are all of those; the first ones never saw the lessons in `folds`.
+    `probes` are all of those; the first never saw the lessons `held_out`.
     """
 
     def __init__(
         self,
         backbone: str,
         lessons: Sequence[Lesson],
-        folds: Sequence[Array],
+        held_out: Array,
         patch: tuple[int, ...],
         mirrors: Sequence[int],
         count: int,
@@ -53,7 +53,7 @@ class HintedDrills:
         for pair in ordered_map(describe, range(count), jobs):
             described.append(pair)
             progress("Running the backbone", len(described), count)
-        groups = _groups(len(lessons), folds)
+        groups = _groups(len(lessons), held_out)
 
         def fit(group: int) -> Probe:
             others = [pair for pair in described if groups[pair[0].number] != group] or described
@@ -93,11 +93,8 @@ class HintedDrills:
         return replace(drill, view=view, start=start, bend=bend)
 
 
-def _groups(count: int, folds: Sequence[Array]) -> Array:
-    """Number each lesson's group: that of its fold, or else the one that is smallest so far."""
-    groups = np.full(count, -1)
-    for number, fold in enumerate(folds):
-        groups[fold] = number
-    for lesson in np.flatnonzero(groups < 0):
-        groups[lesson] = np.bincount(groups[groups >= 0], minlength=_GROUPS).argmin()
+def _groups(count: int, held_out: Array) -> Array:
+    """Number each lesson's group: 0 for those `held_out`, and the others in turn."""
+    groups, rest = np.zeros(count, int), np.setdiff1d(range(count), held_out)
+    groups[rest] = 1 + np.arange(len(rest)) % (_GROUPS - 1)
     return groups

@@ -20,7 +20,7 @@ from shapeprior.model.calibration import Calibration, Fold, calibrate, hold_out
 from shapeprior.model.model import Model
 from shapeprior.model.preparation import prepare
 from shapeprior.model.reader import Reader
-from shapeprior.model.schooling import train_networks
+from shapeprior.model.schooling import train_network
 from shapeprior.model.shapes import LabelShape
 from shapeprior.model.template_method import TemplateMethod
 from shapeprior.shape.settings import DEFAULT_PRIOR, PriorSettings
@@ -56,11 +56,11 @@ def learn(
         A CSV file with the column `case`. Its column `group` names classes of shape to keep apart
         in the embedding, and `subject` keeps one subject's cases together when some are held out.
     network
-        Whether to train networks, which imports PyTorch.
+        Whether to train a network, which imports PyTorch.
     steps
-        Training steps for each of the two networks; the time grows in proportion.
+        The network's training steps; the time grows in proportion.
     backbone
-        The hub name or folder of a pretrained model whose features advise the networks, for 2D
+        The hub name or folder of a pretrained model whose features advise the network, for 2D
         grey or colour images. A hub model is downloaded if need be.
     prior
         The shape priors' distance, graph, dimension and denoising.
@@ -97,22 +97,20 @@ def learn(
         progress("Learning to locate", 0, 1)
         looks, lessons = prepare(examples, values, jobs, hinted=backbone is not None)
         progress("Learning to locate", 1, 1)
-        held_out = hold_out(examples, [member.subject for member in members], 2 if network else 1)
+        # The network learns from those held out in the end, and the reader's classifiers never do.
+        held_out = hold_out(examples, [member.subject for member in members], briefly=network)
         if not network or looks.frame.grid.ndim == 3:
             progress("Learning the appearance", 0, 1)
-            reader = Reader.learn(lessons, np.concatenate(held_out).tolist(), jobs)
-            looks = replace(looks, reader=reader)
+            looks = replace(looks, reader=Reader.learn(lessons, held_out.tolist(), jobs))
             progress("Learning the appearance", 1, 1)
-        earlier = [looks] * len(held_out)
+        earlier = looks
         if network:
-            looks, earlier = train_networks(
+            looks, earlier = train_network(
                 looks, lessons, held_out, steps, backbone, jobs, progress
             )
-        folds = [
-            Fold(fold, own.without(fold), shapes_of(np.setdiff1d(everyone, fold)))
-            for fold, own in zip(held_out, earlier, strict=True)
-        ]
-        calibration = calibrate(looks, folds, examples, lessons, jobs, progress)
+        unseen = shapes_of(np.setdiff1d(everyone, held_out))
+        fold = Fold(held_out, earlier.without(held_out), unseen)
+        calibration = calibrate(looks, fold, examples, lessons, jobs, progress)
         return Model(len(examples), shapes, looks, calibration, templates)
 
 

@@ -92,6 +92,7 @@ class Looks:
 
     The evidence comes from the `networks`, which a backbone's `probe` may advise, or from the
     `reader`. A volume's networks join the reader, and take the advice of its fused examples.
+    `learn` makes one network; models saved before 0.3.0 have two.
     """
 
     channels: int
@@ -104,7 +105,7 @@ class Looks:
 
     @property
     def fusion(self) -> Fusion | None:
-        return self.reader and self.reader.fusion
+        return None if self.reader is None else self.reader.fusion
 
     def sight(self, image: Image, pieces: int) -> Sighting:
         """Return the best sighting of an object that has up to `pieces` separate parts."""
@@ -198,11 +199,11 @@ class Looks:
                 break
             pose = better
         evidence, dispute = self._all_opinions(first, inputs, visible)
-        inside = main_pieces(evidence.anything > 0.5, pieces)
+        score, inside = _firmness(evidence, pieces)
+        if dispute is not None and score < _SHAKY:  # a network must not deny what the reader sees
+            score, inside = max((score, inside), _firmness(first, pieces), key=lambda pair: pair[0])
         if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
-        hidden = evidence.covered[inside].sum() / max(np.count_nonzero(inside), 1)
-        score = soft_dice(evidence.anything, inside) * float(1 - 0.2 * hidden)
         return Sighting(pose, grid, values, visible, evidence, dispute, inside, score)
 
     def _first_opinion(self, values: Array, visible: Array, grid: Grid) -> tuple[Evidence, Array]:
@@ -251,6 +252,13 @@ class Looks:
         if self.reader is not None or size < _SETTLED:
             return None
         return replace(better, scale=max(better.scale, 0.7 * pose.scale))
+
+
+def _firmness(evidence: Evidence, pieces: int) -> tuple[float, Array]:
+    """Return a sighting's `score` and `inside`."""
+    inside = main_pieces(evidence.anything > 0.5, pieces)
+    hidden = evidence.covered[inside].sum() / max(np.count_nonzero(inside), 1)
+    return soft_dice(evidence.anything, inside) * float(1 - 0.2 * hidden), inside
 
 
 def _on(chance: Image, grid: Grid) -> Array:

@@ -23,7 +23,7 @@ def prepare(
 ) -> tuple[Looks, list[Lesson]]:
     """Return looks that can find the object but not yet weigh evidence, and a lesson an example.
 
-    `hinted` says that a backbone will advise the networks.
+    `hinted` says that a backbone will advise the network.
     """
     images = [example.image for example in examples if example.image is not None]
     masks = [example.mask for example in examples]

@@ -1,10 +1,13 @@
-"""Training the networks, each of which is kept from some examples until it has been tested."""
+"""Training the network, which is kept from some examples until it has been tested."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from shapeprior.appearance.network import Level, Network, plan_levels
 from shapeprior.appearance.probe import Probe
 from shapeprior.appearance.wiring import total_stride
 from shapeprior.grid.geometry import Array, Grid
-from shapeprior.grid.parallel import Progress, ordered_map
+from shapeprior.grid.parallel import Progress, ordered_map, worker_count
 from shapeprior.model.advised import AdvisedDrills
 from shapeprior.model.drills import Drills, batches
 from shapeprior.model.hinted import HintedDrills
@@ -23,31 +26,27 @@ from shapeprior.model.symmetry import mirror_axes
 _STEPS = {2: 1800, 3: 800}
 _BATCH = {2: 4, 3: 2}
 _PATCH_SAMPLES = {2: 17_000, 3: 80_000}
-_TESTED_AFTER = 0.75  # share of the steps
+_TESTED_AFTER = 0.7  # share of the steps
 _STEPS_A_BACKBONE_PASS = 5
+_COPIES = 2  # fixed, so that the model does not depend on the machine's cores
+_ROUND = 10  # steps between mergers of the copies
 
 
-def train_networks(
+def train_network(
     looks: Looks,
     lessons: Sequence[Lesson],
-    folds: Sequence[Array],
+    held_out: Array,
     steps: int | None,
     backbone: str | None,
     jobs: int | None,
     progress: Progress,
-) -> tuple[Looks, list[Looks]]:
-    """Train one network for each fold of held-out lessons, each on a thread of its own.
-
-    Return `looks` with the finished networks, and for each fold with a network and a probe
-    that have not seen that fold.
-    """
-    from shapeprior.appearance.training import Trainer
-
+) -> tuple[Looks, Looks]:
+    """Return `looks` with the finished network, and with a network and a probe that have not seen
+    the lessons `held_out`."""
     frame = looks.frame.grid
-    steps = steps or _STEPS[frame.ndim]
     levels, mirrors = plan_levels(frame), mirror_axes(lessons, looks.frame)
-    patch, everyone = _patch_shape(frame, levels), np.arange(len(lessons))
-    probes: Sequence[Probe | None] = [None] * len(folds)
+    patch, steps = _patch_shape(frame, levels), steps or _STEPS[frame.ndim]
+    probe = None
     drills: Drills | HintedDrills | AdvisedDrills
     if looks.fusion is not None:
         drills = AdvisedDrills(looks.fusion, lessons, patch, mirrors, jobs, progress)
@@ -55,34 +54,57 @@ def train_networks(
         drills = Drills(lessons, patch, mirrors)
     else:
         stock = min(steps // _STEPS_A_BACKBONE_PASS, 1000)
-        drills = HintedDrills(backbone, lessons, folds, patch, mirrors, stock, jobs, progress)
-        looks, probes = replace(looks, probe=Probe.mean(drills.probes)), drills.probes[: len(folds)]
-    done, tested = itertools.count(1), int(_TESTED_AFTER * steps)
-    # The mean of the latest weights is nearly as calm as they will be once the rate has died down.
-    snapshots = range(tested, tested - steps // 12 - 1, -max(steps // 100, 1))
+        drills = HintedDrills(backbone, lessons, held_out, patch, mirrors, stock, jobs, progress)
+        looks, probe = replace(looks, probe=Probe.mean(drills.probes)), drills.probes[0]
+    finished, earlier = _train(drills, levels, lessons, held_out, steps, jobs, progress)
+    return replace(looks, networks=(finished,)), replace(looks, networks=(earlier,), probe=probe)
 
-    def train(number: int) -> tuple[Network, Network]:
-        rng = np.random.default_rng(number)
-        trainer = Trainer(levels, lessons[0].detail.labels.shape[-1], rng)
 
-        def stream(among: Array) -> Iterator[tuple[Array, Array]]:
-            return batches(lambda: drills.draw(among, rng), _BATCH[frame.ndim], rng)
+def _train(
+    drills: Drills | HintedDrills | AdvisedDrills,
+    levels: tuple[Level, ...],
+    lessons: Sequence[Lesson],
+    held_out: Array,
+    steps: int,
+    jobs: int | None,
+    progress: Progress,
+) -> tuple[Network, Network]:
+    """Return the network at the end, and just before it first sees the lessons `held_out`.
 
-        supply, taken = stream(np.setdiff1d(everyone, folds[number])), []
-        for step in range(steps):
+    Copies learn side by side from drills of their own, and merge after every round. So few steps
+    leave a network far from its best, and a merged one gains much more than an ensemble would.
+    """
+    from shapeprior.appearance.training import Trainer
+
+    label_count, size = lessons[0].detail.labels.shape[-1], _BATCH[lessons[0].frame.ndim]
+    copies = [Trainer(levels, label_count, np.random.default_rng(0)) for _ in range(_COPIES)]
+    rngs = np.random.default_rng(0).spawn(_COPIES)
+
+    def practise(numbers: range, pair: tuple[Trainer, Iterator[tuple[Array, Array]]]) -> None:
+        trainer, supply = pair
+        for step in numbers:
             trainer.step(*next(supply), rate=min((step + 1) / 20, 1 - step / steps))
-            if step in snapshots:
-                taken.append(trainer.network())
-            if step == tested:
-                supply = stream(everyone)
-            progress("Training the networks", next(done), steps * len(folds))
-        return trainer.network(), Network.mean(taken)
 
-    finished, earlier = zip(*ordered_map(train, range(len(folds)), jobs), strict=True)
-    return replace(looks, networks=finished), [
-        replace(looks, networks=(network,), probe=probe)
-        for network, probe in zip(earlier, probes, strict=True)
+    def rounds(first: int, stop: int, among: Array) -> Iterator[int]:
+        """Train on the lessons `among`, and yield the steps done after each merger."""
+        supplies = [batches(partial(drills.draw, among, rng), size, rng) for rng in rngs]
+        with ThreadPoolExecutor(min(worker_count(jobs), _COPIES)) as threads:
+            for start, end in itertools.pairwise([*range(first, stop, _ROUND), stop]):
+                pairs = zip(copies, supplies, strict=True)
+                list(ordered_map(partial(practise, range(start, end)), pairs, jobs, threads))
+                Trainer.merge(copies)
+                progress("Training the network", end, steps)
+                yield end
+
+    everyone, tested = np.arange(len(lessons)), math.ceil(_TESTED_AFTER * steps)
+    # The mean of the latest weights is nearly as calm as they will be once the rate has died down.
+    snapshots = [
+        copies[0].network()
+        for done in rounds(0, tested, np.setdiff1d(everyone, held_out))
+        if done >= tested - steps // 12
     ]
+    list(rounds(tested, steps, everyone))
+    return copies[0].network(), Network.mean(snapshots)
 
 
 def _patch_shape(frame: Grid, levels: tuple[Level, ...]) -> tuple[int, ...]:

@@ -38,7 +38,7 @@ class LearnPage(Container):
         self._viewer, self._tasks, self._learned, self._reviewed = viewer, tasks, learned, reviewed
         self.output = path_field("Save as", "w", "Name the model file to write.")
         self.network = CheckBox(
-            value=True, text="Train networks", tooltip="Takes minutes, and is more accurate."
+            value=True, text="Train a network", tooltip="Takes minutes, and is more accurate."
         )
         self.masks = path_field("Masks", "d", "Choose a folder of masks.")
         self.images = path_field(

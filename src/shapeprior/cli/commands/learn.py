@@ -33,7 +33,7 @@ def learn(
         typer.Option(metavar="CSV", help="Each case's class of shape (group) or subject."),
     ] = None,
     network: Annotated[
-        bool, typer.Option(help="Train networks: slower, and more accurate.")
+        bool, typer.Option(help="Train a network: slower, and more accurate.")
     ] = True,
     steps: Annotated[
         int | None,
