@@ -63,7 +63,7 @@ def test_a_network_gives_the_logits_that_it_gave_in_training(spacing, shape, mon
 def test_merged_copies_share_the_mean_of_their_weights():
     rng, levels = np.random.default_rng(0), plan_levels(Grid.regular((32, 32)))
     copies = [training.Trainer(levels, 1, np.random.default_rng(1)) for _ in range(2)]
-    for copy in copies:
+    for copy in 3 * copies:
         inputs = rng.standard_normal((2, 32, 32, 1), np.float32)
         copy.step(inputs, rng.random((2, 3, 32, 32), np.float32), 1)
     heads = [copy.network().weights[-1] for copy in copies]
@@ -78,8 +78,8 @@ def test_merged_copies_share_the_mean_of_their_weights():
 def test_a_network_is_usable_after_one_step():
     rng = np.random.default_rng(0)
     trainer = training.Trainer(plan_levels(Grid.regular((64, 64))), 1, rng)
-    inputs = 5 + rng.standard_normal((1, 128, 128, 2), np.float32)
-    trainer.step(inputs, np.ones((1, 3, 128, 128), np.float32), 0)
+    inputs = 5 + rng.standard_normal((1, 512, 512, 2), np.float32)
+    trainer.step(inputs, np.ones((1, 3, 512, 512), np.float32), 0)
     used = inference.logits(trainer.network(), inputs[0])
     trained = trainer._forward(unet.channels_first(inputs).to(trainer._device))[0].detach().cpu()
     np.testing.assert_allclose(used, trained, atol=0.01)
