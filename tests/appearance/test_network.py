@@ -82,7 +82,7 @@ def test_a_network_is_usable_after_one_step():
     trainer.step(inputs, np.ones((1, 3, 512, 512), np.float32), 0)
     used = inference.logits(trainer.network(), inputs[0])
     trained = trainer._forward(unet.channels_first(inputs).to(trainer._device))[0].detach().cpu()
-    np.testing.assert_allclose(used, trained, atol=0.01)
+    np.testing.assert_allclose(used, trained, atol=0.03)  # running variances are unbiased
 
 
 def test_a_patch_knows_its_place_in_the_frame():
