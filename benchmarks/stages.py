@@ -20,7 +20,7 @@ from shapeprior.grid.sampling import resample
 from shapeprior.model.outlining import outline_labels, paint
 from shapeprior.shape.metrics import dice
 
-STAGES = ("Fused examples", "Networks", "Own colours", "Contour", "Prior")
+STAGES = ("Fused examples", "Network", "Own colours", "Contour", "Prior")
 
 
 def mean_dice(mask: np.ndarray, truth: np.ndarray) -> float:
