@@ -1,7 +1,7 @@
 """The whole `learn --steps N` command against a plain U-Net, for each task in --steps.
 
 The peer trains from scratch for three CPU minutes on whole images at a fixed size, with random
-affine maps and lighting. Accuracy is the Dice on the test cases.
+affine maps and lighting, in bfloat16 where the CPU has it. Accuracy is the Dice on the test cases.
 """
 
 import itertools
@@ -63,6 +63,7 @@ def unet(setup: Setup, task: str) -> Timing:
     targets = torch.cat([resized(share, size) for share in shares])
     network = plain_unet(ndim, images.shape[1], len(labels))
     optimiser = torch.optim.AdamW(network.parameters())
+    has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
     while (spent := (time.process_time() - begun) / SECONDS) < 1:
         optimiser.param_groups[0]["lr"] = 6e-3 * (1 - spent) ** 0.9
         chosen, spread = torch.randint(len(images), (batch,)), 0.09 if ndim == 2 else 0.05
@@ -73,7 +74,8 @@ def unet(setup: Setup, task: str) -> Timing:
             for part in (images, targets)
         )
         gain, shift = (torch.randn(batch, n, *[1] * ndim) for n in (1, images.shape[1]))
-        logits = network(inputs * (1 + 0.15 * gain) + 0.12 * shift)
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+            logits = network(inputs * (1 + 0.15 * gain) + 0.12 * shift).float()
         chances = logits.softmax(1)
         overlap = 2 * (chances * wanted).sum(axes) / ((chances + wanted).sum(axes) + 1)
         optimiser.zero_grad()

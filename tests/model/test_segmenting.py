@@ -267,10 +267,10 @@ def test_the_expected_dice_allows_for_holding_out_the_hardest_examples():
             return found
 
     # Every example's true error is half that of its glimpse.
-    truth = np.mean([0.8] * 2 + [0.95] * 6)
+    on_six = np.mean([0.2] * 2 + [0.05] * 6)
     for held_out, dices in ([0, 1], [0.8, 0.8]), ([4, 5], [0.95, 0.95]):
         expected = expected_dice(np.array(dices), held_out, Looks(), lessons, 1)
-        assert expected == pytest.approx(truth, abs=0.003)
+        assert 1 - expected == pytest.approx(on_six * (6 / 8) ** 0.1, abs=0.001)
 
 
 def test_a_label_that_seems_almost_wholly_covered_keeps_its_evidence(tiny_study):
@@ -284,6 +284,22 @@ def test_a_label_that_seems_almost_wholly_covered_keeps_its_evidence(tiny_study)
         return dice(paint(outline_labels(evidence, grid, shapes, Weights()), grid) > 0, square > 0)
 
     assert overlap(14) > 0.97 > overlap(20)
+
+
+def test_a_cover_is_filled_only_if_the_evidence_puts_some_of_the_object_under_it(tiny_study):
+    shapes, grid = sp.load_model(tiny_study / "worms").shapes, Grid.regular((40, 40))
+    whole = worm(0.5, size=40)
+    along = np.indices(grid.shape)[np.ptp(np.argwhere(whole), axis=0).argmax()]
+    edge = int(np.quantile(along[whole], 0.7))
+
+    def added(guessed):
+        start = whole & (along < edge + guessed)
+        evidence = Evidence(np.float32(0.9) * start[..., None], np.float32(along >= edge))
+        found = paint(outline_labels(evidence, grid, shapes, Weights()), grid) > 0
+        return np.sum(found & ~start & whole) / np.sum(whole & ~start)
+
+    assert added(0) < 0.05
+    assert added(3) > 0.5
 
 
 def test_a_missing_backbone_is_named(tmp_path):

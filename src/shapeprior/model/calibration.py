@@ -72,14 +72,11 @@ class Fold:
 @dataclass(frozen=True, eq=False)
 class _Trial:
     sighting: Sighting
-    shapes: tuple[LabelShape, ...]
     truth: Image
 
-    def scores(self, weights: Weights) -> tuple[float, float]:
+    def scores(self, shapes: Sequence[LabelShape], weights: Weights) -> tuple[float, float]:
         """Return the true Dice, and the agreement with the evidence, averaged over the labels."""
-        found = outline_labels(
-            self.sighting.weighed(weights), self.sighting.grid, self.shapes, weights
-        )
+        found = outline_labels(self.sighting.weighed(weights), self.sighting.grid, shapes, weights)
         mask, truth = paint(found, self.truth.grid), self.truth.array
         values = [value for value in found if (truth == value).any()]
         overlaps = [dice(mask == value, truth == value) for value in values]
@@ -136,11 +133,7 @@ def calibrate(
                 grain = rng.standard_normal(lesson.scene.values.shape, np.float32)
                 noise = _as_image(replace(lesson.scene, values=grain))
                 absent = max(absent, looks.sightings(noise, pieces)[0].score)
-        return (
-            _Trial(clean, fold.shapes, example.mask),
-            _Trial(damaged, fold.shapes, example.mask),
-            absent,
-        )
+        return _Trial(clean, example.mask), _Trial(damaged, example.mask), absent
 
     stage, total = "Calibrating", 2 + sum(map(len, choices.values()))
     progress(stage, 0, total)
@@ -150,7 +143,7 @@ def calibrate(
     def scores(weights: Weights) -> Array:
         tried.append(weights)
         progress(stage, len(tried), total)
-        return np.array(list(ordered_map(lambda trial: trial.scores(weights), trials, jobs)))
+        return np.array(list(ordered_map(lambda t: t.scores(fold.shapes, weights), trials, jobs)))
 
     weights = _usual_weights(finished, fold.shapes)
     best = scores(weights)

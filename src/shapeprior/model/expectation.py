@@ -11,6 +11,7 @@ from shapeprior.model.looks import Looks
 from shapeprior.model.reader import view_dice
 
 _MOST_GLIMPSES = {2: 32, 3: 20}
+_LEARNING_CURVE = 0.1  # the error falls at least as this power of the number of examples
 
 
 def expected_dice(
@@ -19,7 +20,8 @@ def expected_dice(
     """Return the mean of the `dices` of the lessons `held_out`, had they been as hard as any.
 
     A few examples may by chance be the hardest or the easiest. A glimpse of every example tells
-    how hard each is, and the error is scaled by that ratio.
+    how hard each is, and the error is scaled by that ratio. It is scaled down a little too,
+    since they were tested on a model of fewer examples.
     """
     if not looks.networks and looks.fusion is None:
         return float(dices.mean())  # a pixel classifier would find those easier that it learned on
@@ -32,4 +34,6 @@ def expected_dice(
     others = np.random.default_rng(0).permutation(np.setdiff1d(range(len(lessons)), held_out))
     numbers = [*held_out, *others.tolist()][: _MOST_GLIMPSES[looks.frame.grid.ndim]]
     errors = np.array(list(ordered_map(hardness, numbers, jobs)))
-    return max(float(1 - (1 - dices.mean()) * errors.mean() / errors[: len(held_out)].mean()), 0.0)
+    harder = errors.mean() / errors[: len(held_out)].mean()
+    wiser = (1 - len(held_out) / len(lessons)) ** _LEARNING_CURVE
+    return max(float(1 - (1 - dices.mean()) * harder * wiser), 0.0)

@@ -186,7 +186,7 @@ class Looks:
         for moves_left in range(_MOST_MOVES, -1, -1):
             grid = self.frame.place(pose, image.grid)
             values, visible = image.on(grid), in_view(image.grid, grid)
-            first, inputs = self._first_opinion(values, visible, grid)
+            first, advised = self._first_opinion(values, visible, grid)
             if not moves_left:
                 break
             guide = first
@@ -198,30 +198,30 @@ class Looks:
             if better is None:
                 break
             pose = better
-        evidence, dispute = self._all_opinions(first, inputs, visible)
-        score, inside = _firmness(evidence, pieces)
-        if dispute is not None and score < _SHAKY:  # a network must not deny what the reader sees
-            score, inside = max((score, inside), _firmness(first, pieces), key=lambda pair: pair[0])
+        evidence, dispute = self._all_opinions(first, advised, visible)
+        # A volume's network has only met frames with the object, so the reader says if it is there.
+        judged = evidence if self.reader is None else first
+        inside = main_pieces(judged.anything > 0.5, pieces)
+        hidden = judged.covered[inside].sum() / max(np.count_nonzero(inside), 1)
+        score = soft_dice(judged.anything, inside) * float(1 - 0.2 * hidden)
         if inside.any():
             pose = self.frame.pose_of(inside, grid, pose.rotation)
         return Sighting(pose, grid, values, visible, evidence, dispute, inside, score)
 
     def _first_opinion(self, values: Array, visible: Array, grid: Grid) -> tuple[Evidence, Array]:
-        """Return the reader's evidence, or else one network's, and the inputs for any networks."""
+        """Return the reader's evidence, or else one network's, and `values` with any advice."""
         if self.reader is None:
-            inputs = network_inputs(self._hinted(values), visible, grid.shape)
-            return self.networks[0].predict(inputs).within(visible), inputs
+            advised = self._hinted(values)
+            return _ask(self.networks[0], advised, visible), advised
         evidence, advice = self.reader.read(values, grid)
-        if self.networks:
-            values = network_inputs(np.concatenate([values, advice], -1), visible, grid.shape)
-        return evidence.within(visible), values
+        return evidence.within(visible), np.concatenate([values, advice], -1)
 
     def _all_opinions(
-        self, first: Evidence, inputs: Array, visible: Array
+        self, first: Evidence, advised: Array, visible: Array
     ) -> tuple[Evidence, Array | None]:
         """Return the mean of `first` and the networks not yet asked, and a sighting's dispute."""
         rest = self.networks[1:] if self.reader is None else self.networks
-        others = in_parts(lambda network: network.predict(inputs).within(visible), rest)
+        others = in_parts(lambda network: _ask(network, advised, visible), rest)
         if self.reader is None or not others:
             return Evidence.mean([first, *others]), None
         dispute = Evidence.mean(others).labels - first.labels
@@ -254,11 +254,8 @@ class Looks:
         return replace(better, scale=max(better.scale, 0.7 * pose.scale))
 
 
-def _firmness(evidence: Evidence, pieces: int) -> tuple[float, Array]:
-    """Return a sighting's `score` and `inside`."""
-    inside = main_pieces(evidence.anything > 0.5, pieces)
-    hidden = evidence.covered[inside].sum() / max(np.count_nonzero(inside), 1)
-    return soft_dice(evidence.anything, inside) * float(1 - 0.2 * hidden), inside
+def _ask(network: Network, values: Array, visible: Array) -> Evidence:
+    return network.predict(network_inputs(values, visible, visible.shape)).within(visible)
 
 
 def _on(chance: Image, grid: Grid) -> Array:

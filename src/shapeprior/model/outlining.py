@@ -22,7 +22,7 @@ from shapeprior.model.shapes import LabelShape, pieces_of
 from shapeprior.shape.prior import ODD_NOVELTY
 
 _STRONGEST = 4.0  # log odds
-_MOST_COVERED = 0.7  # share of a label
+_BARELY_COVERED, _CLEARLY_COVERED, _MOST_COVERED = 0.02, 0.06, 0.7  # shares of a label
 
 Watcher = Callable[[int, Image], object]
 """Is given a label's value and a copy of its level set after each step."""
@@ -97,8 +97,7 @@ def _outline(
         log_odds[box],
     )
     hidden = np.clip(3 * gaussian(evidence.covered, 0.08 * margin.min() / grid.spacing) - 0.3, 0, 1)
-    if evidence.covered[start].mean() > _MOST_COVERED:
-        hidden[:] = 0  # too little outline is left to fit a shape to, and the cover is suspect
+    hidden *= _belief_in_cover(float(evidence.covered[start].mean()))
     log_odds = np.clip(log_odds, -_STRONGEST, _STRONGEST)
     # Rounding each label's corners would open a groove where two labels meet.
     alone = np.clip(1 - 8 * (evidence.anything - evidence.labels[..., index]), 0, 1)
@@ -128,6 +127,17 @@ def _outline(
     oddness = np.clip(found.novelty or 1, 1 / ODD_NOVELTY, ODD_NOVELTY) ** 0.5
     agreement = soft_dice(evidence.labels[..., index], inside)
     return replace(found, confidence=float(agreement**oddness))
+
+
+def _belief_in_cover(share: float) -> float:
+    """Return how far to trust, from 0 to 1, a cover that the evidence puts on `share` of a label.
+
+    One that hides next to nothing is mostly background beside an unusual shape. One that hides
+    nearly all is suspect too, and leaves too little outline to fit a shape to.
+    """
+    if share > _MOST_COVERED:
+        return 0.0
+    return float(np.interp(share, [_BARELY_COVERED, _CLEARLY_COVERED], [0, 1]))
 
 
 def main_pieces(inside: Array, count: int) -> Array:

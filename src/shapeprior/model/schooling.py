@@ -79,31 +79,26 @@ def _train(
     label_count, size = lessons[0].detail.labels.shape[-1], _BATCH[lessons[0].frame.ndim]
     copies = [Trainer(levels, label_count, np.random.default_rng(0)) for _ in range(_COPIES)]
     rngs = np.random.default_rng(0).spawn(_COPIES)
+    everyone, tested = np.arange(len(lessons)), math.ceil(_TESTED_AFTER * steps)
+    stages = (0, tested, np.setdiff1d(everyone, held_out)), (tested, steps, everyone)
 
     def practise(numbers: range, pair: tuple[Trainer, Iterator[tuple[Array, Array]]]) -> None:
         trainer, supply = pair
         for step in numbers:
             trainer.step(*next(supply), rate=min((step + 1) / 20, 1 - step / steps))
 
-    def rounds(first: int, stop: int, among: Array) -> Iterator[int]:
-        """Train on the lessons `among`, and yield the steps done after each merger."""
-        supplies = [batches(partial(drills.draw, among, rng), size, rng) for rng in rngs]
-        with ThreadPoolExecutor(min(worker_count(jobs), _COPIES)) as threads:
+    snapshots = []
+    with ThreadPoolExecutor(min(worker_count(jobs), _COPIES)) as threads:
+        for first, stop, among in stages:
+            supplies = [batches(partial(drills.draw, among, rng), size, rng) for rng in rngs]
             for start, end in itertools.pairwise([*range(first, stop, _ROUND), stop]):
                 pairs = zip(copies, supplies, strict=True)
                 list(ordered_map(partial(practise, range(start, end)), pairs, jobs, threads))
                 Trainer.merge(copies)
                 progress("Training the network", end, steps)
-                yield end
-
-    everyone, tested = np.arange(len(lessons)), math.ceil(_TESTED_AFTER * steps)
+                if tested - steps // 12 <= end <= tested:
+                    snapshots.append(copies[0].network())
     # The mean of the latest weights is nearly as calm as they will be once the rate has died down.
-    snapshots = [
-        copies[0].network()
-        for done in rounds(0, tested, np.setdiff1d(everyone, held_out))
-        if done >= tested - steps // 12
-    ]
-    list(rounds(tested, steps, everyone))
     return copies[0].network(), Network.mean(snapshots)
 
 
