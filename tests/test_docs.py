@@ -1,5 +1,6 @@
 """The manual's examples work, and its lists match the code."""
 
+import inspect
 import re
 from pathlib import Path
 from textwrap import dedent
@@ -54,6 +55,19 @@ def test_the_shell_examples_use_real_commands_and_flags():
     for page, command, arguments in examples:
         known = {flag for p in COMMANDS[command].params for flag in p.opts + p.secondary_opts}
         assert set(re.findall(r" (--?[a-z][a-z-]*)", arguments)) <= known, page.name
+
+
+def test_every_public_signature_can_be_shown():
+    """A name that only type checkers import needs `from __future__ import annotations`."""
+    named = [getattr(sp, name) for name in sp.__all__]
+    methods = [
+        method
+        for kind in filter(inspect.isclass, named)
+        for _, method in inspect.getmembers(kind, inspect.isfunction)
+    ]
+    assert sp.Result.plot in methods
+    for function in *filter(inspect.isfunction, named), *methods:
+        assert str(inspect.signature(function)).startswith("(")
 
 
 def test_every_command_name_package_and_page_is_listed():

@@ -9,9 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
-Outcome = TypeVar("Outcome")
 Table = Iterator[tuple[str, ...]]
 
 THREAD_VARIABLES = (
@@ -84,7 +82,7 @@ class Comparison:
     peers: Mapping[str, Callable[[], Timing]]
 
 
-def best_time(run: Callable[[], Outcome], repeats: int = 3) -> tuple[float, Outcome]:
+def best_time[Outcome](run: Callable[[], Outcome], repeats: int = 3) -> tuple[float, Outcome]:
     """Return the least CPU time of `repeats` calls, which leaves out compiling, and the result."""
     times = []
     for _ in range(repeats):

@@ -106,7 +106,7 @@ def plain_unet(ndim: int, channels: int, classes: int) -> Any:
     class UNet(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.down = nn.ModuleList(map(block, [channels, *widths], widths))
+            self.down = nn.ModuleList(map(block, [channels, *widths], widths, strict=False))
             self.up = nn.ModuleList(block(a + b, a) for a, b in itertools.pairwise(widths))
             self.pool, self.head = pool(2), convolution(widths[0], classes, 1)
 

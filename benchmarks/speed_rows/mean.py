@@ -35,7 +35,7 @@ def comparisons(setup: Setup) -> Iterator[Comparison]:
     def build_template() -> Timing:
         import ants
 
-        def centred(values: Array) -> "ants.ANTsImage":
+        def centred(values: Array) -> ants.ANTsImage:
             origin = [-(n - 1) / 2 for n in values.shape]
             return ants.from_numpy(values.astype(np.float32), origin=origin)
 

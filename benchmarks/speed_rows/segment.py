@@ -56,7 +56,7 @@ def fusion(setup: Setup, task: str) -> Timing:
 
     def segment(path: str) -> Array:
         image = read_image(path)
-        box = tuple(map(slice, *(reach + np.array(image.shape) // 2).tolist()))
+        box = tuple(map(slice, *(reach + np.array(image.shape) // 2).tolist(), strict=True))
         box = box if task == "ventricles" else (slice(None),) * 3
         fixed, target, votes = centred(image, image.array)[box], contrast(image.array[box]), 0
         for atlas, mask in atlases:

@@ -22,7 +22,7 @@ def add_cover(
     spots = np.flatnonzero(inside)
     some = spots[::7] if len(spots) else rng.integers(inside.size, size=1)
     places = np.transpose(np.unravel_index(some, inside.shape)) * spacing
-    centre = rng.choice(places)
+    centre = places[rng.integers(len(places))].copy()
     # It takes a larger cover to hide as much of a slender object.
     size = max(size, 0.5 * size + 0.7 * float(np.linalg.norm(places.std(axis=0))))
     radii = size * rng.uniform(0.35, 1.3) * np.exp(rng.normal(0, 0.25, inside.ndim))

@@ -1,7 +1,5 @@
 """What the pixels say about the object."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ new image to that mean therefore aligns it with all of them, and the votes are c
 The registration is then refined against the few examples that won most votes, and all vote again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -118,7 +116,7 @@ class Group:
 
     def _spread(self, shares: Array) -> Array:
         shape = self.levels.shape[2:]
-        dense = np.zeros((*shares.shape[:-1], np.prod(shape)), np.float32)
+        dense = np.zeros((*shares.shape[:-1], int(np.prod(shape))), np.float32)
         dense[..., self.support] = shares * np.float32(1 / 255)
         return dense.reshape(*shares.shape[:-1], *shape)
 
@@ -214,7 +212,8 @@ def _relit(values: Array, expected: Array, trust: Array | None) -> Array:
     """Match the brightness and contrast of `expected`, where the two roughly agree."""
     found, wanted = (a.reshape(-1, a.shape[-1])[::7] for a in (values, expected))
     trusted = np.ones(len(found), bool) if trust is None else trust.ravel()[::7] > 0.5
-    gain, shift, agree = np.float32(1), np.zeros(found.shape[1], np.float32), trusted
+    gain, agree = np.float32(1), trusted
+    shift: Array = np.zeros(found.shape[1], np.float32)
     for _ in range(3):
         if np.count_nonzero(agree) < 16:
             break

@@ -20,7 +20,9 @@ def predict(network: Network, inputs: Array) -> Array:
 
     def shifted(start: Array) -> Array:
         padded = np.pad(inputs, [*zip(start, spare - start, strict=True), (0, 0)], "edge")
-        return logits(network, padded)[(slice(None), *map(slice, start, start + shape))]
+        return logits(network, padded)[
+            (slice(None), *map(slice, start, start + shape, strict=True))
+        ]
 
     first, second = in_parts(shifted, [spare // 2, spare // 2 + shift])
     chances = (first + second) / 2

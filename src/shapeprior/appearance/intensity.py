@@ -1,7 +1,5 @@
 """Intensities that do not depend on a scanner's scale, the bit depth or how grey was saved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

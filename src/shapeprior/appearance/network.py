@@ -1,7 +1,5 @@
 """A trained U-Net as plain arrays. PyTorch is needed only to train it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A small perceptron that labels each pixel from its filter responses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Registering images in the object's frame to a mean image in the same frame."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

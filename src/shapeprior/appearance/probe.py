@@ -1,7 +1,5 @@
 """A small read-out of a backbone's features, whose coarse maps the U-Net then sharpens."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

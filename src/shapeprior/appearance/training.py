@@ -1,7 +1,5 @@
 """Training the U-Net in a fixed number of steps."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

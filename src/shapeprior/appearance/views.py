@@ -1,7 +1,5 @@
 """Examples as a classifier sees them: shifted, turned, relit and partly covered."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

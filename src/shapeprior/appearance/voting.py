@@ -5,8 +5,6 @@ up for a registration that is off by a sample. A vote weighs the inverse fourth 
 patch's mean squared difference, so where every example is far off, all weigh about the same.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass

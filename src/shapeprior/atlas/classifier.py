@@ -1,7 +1,5 @@
 """A scikit-learn classifier of curves, pictures and volumes, for few examples."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from dataclasses import dataclass

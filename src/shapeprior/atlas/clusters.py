@@ -1,7 +1,5 @@
 """Sorting images into kinds, with a sharp mean for each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass

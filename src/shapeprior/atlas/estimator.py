@@ -1,7 +1,5 @@
 """Alternating between the images' warps and their mean."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence

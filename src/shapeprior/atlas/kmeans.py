@@ -1,7 +1,5 @@
 """K-means of small images under the distance after deformation."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The sharp mean of curves, pictures or volumes, from files or arrays."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The principal ways in which images differ from their mean."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -66,7 +64,7 @@ def _principal(grid: Grid, rows: Iterator[Array], count: int) -> Modes:
     """Stream `rows`, a batch at a time, keeping only the leading patterns of their scatter."""
     seen, variation, followed = 0, 0.0, count + _SPARE_MODES
     centre, patterns = np.zeros(1), list[Array]()
-    while batch := [row.ravel() for row in itertools.islice(rows, followed)]:
+    for batch in itertools.batched((row.ravel() for row in rows), followed, strict=False):
         own = np.mean(batch, axis=0, dtype=float)
         share, gap = len(batch) / (seen + len(batch)), own - centre
         fresh = np.vstack([batch - own, np.sqrt(seen * share) * gap])

@@ -1,7 +1,5 @@
 """Classes by the mean that an image matches best after deformation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 

@@ -1,7 +1,5 @@
 """Bringing images of any size, geometry and intensity scale onto one grid."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

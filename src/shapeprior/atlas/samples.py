@@ -38,7 +38,7 @@ class Loaded:
     seen: Array
 
     @classmethod
-    def whole(cls, values: Array) -> "Loaded":
+    def whole(cls, values: Array) -> Loaded:
         return cls(values, np.ones(values.shape[:-1], bool))
 
 

@@ -1,7 +1,5 @@
 """Classes voted for by every example and by random deformations of it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

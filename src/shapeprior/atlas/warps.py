@@ -1,7 +1,5 @@
 """The deformations that relate images to their mean, and the fit of one of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

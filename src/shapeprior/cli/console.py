@@ -1,7 +1,5 @@
 """Progress, errors and summaries. Results go to standard output, the rest to standard error."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections import Counter

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -75,7 +76,7 @@ def shared_flags(*, without: tuple[str, ...] = ()) -> Callable[[Command], Comman
             options = _run_options({name: values.pop(name) for name in flags})
             command(**values, options=options)
 
-        own = inspect.signature(command, eval_str=True, locals={"RunOptions": object}).parameters
+        own = inspect.signature(command, annotation_format=Format.FORWARDREF).parameters
         parameters = [parameter for name, parameter in own.items() if name != "options"] + [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value, annotation=kind)
             for name, (kind, value) in flags.items()

@@ -1,7 +1,5 @@
 """The `evaluate` command's call."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace

@@ -52,7 +52,7 @@ class Ledger:
     def read(self, name: str) -> Record:
         try:
             return msgspec.json.decode(self._path(name).read_bytes(), type=Record)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             return Record()
 
     def altered(self, record: Record) -> set[str]:

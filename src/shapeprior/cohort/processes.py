@@ -37,7 +37,7 @@ class Processes(ProcessPoolExecutor):
         return super().submit(_call, args, kwargs)
 
 
-def _settle_in(parcels: "Queue[Any]") -> None:
+def _settle_in(parcels: Queue[Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides when to stop
     faulthandler.enable()
     atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit

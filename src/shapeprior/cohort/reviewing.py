@@ -1,7 +1,5 @@
 """Going through the results of `segment`, and saving corrected masks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 

@@ -24,7 +24,6 @@ from shapeprior.files.tables import read_table
 from shapeprior.files.writing import Row, write_csv
 from shapeprior.grid.errors import InputError
 from shapeprior.grid.parallel import (
-    Outcome,
     Progress,
     no_progress,
     ordered_map,
@@ -138,7 +137,7 @@ def run_cases(
     return Run(tuple(rows), Path(output) / RESULTS, reused, reporter and Path(output) / REPORT)
 
 
-def _update(threads: int, update: Callable[[Case], Outcome], case: Case) -> Outcome:
+def _update[Outcome](threads: int, update: Callable[[Case], Outcome], case: Case) -> Outcome:
     try:
         return with_threads(threads, update, case)
     except InputError as error:

@@ -1,7 +1,5 @@
 """The scores that `evaluate` returns, and their means."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean

@@ -1,7 +1,5 @@
 """The registration loop: any transform, any similarity, coarse to fine."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A map between two physical spaces, and all that can be carried through it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

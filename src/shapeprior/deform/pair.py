@@ -1,7 +1,5 @@
 """Two images on their way through the stages of a registration."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

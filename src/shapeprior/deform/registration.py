@@ -1,7 +1,5 @@
 """Registering two images in physical space, with nothing to tune."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

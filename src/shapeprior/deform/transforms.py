@@ -1,7 +1,5 @@
 """Families of maps from a grid into itself. Parameters of zero give the identity."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from abc import ABC, abstractmethod

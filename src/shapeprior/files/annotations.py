@@ -68,7 +68,7 @@ def pictures_in(path: Path, options: ReadOptions) -> list[str | None]:
     """
     try:
         contents = _contents(path)
-    except (OSError, ValueError, KeyError, TypeError):  # reading it will give the cause
+    except OSError, ValueError, KeyError, TypeError:  # reading it will give the cause
         return [None]
     if contents is None:
         return []

@@ -9,13 +9,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from shapeprior.files.formats import extension_of
 from shapeprior.files.names import folded, without_suffix
 from shapeprior.grid.errors import InputError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -128,7 +125,7 @@ def _key(case: str) -> str:
     return folded(case[: len(case) - len(extension_of(Path(case)) or "")])
 
 
-def _indexed(rows: Mapping[str, T]) -> dict[str, T]:
+def _indexed[T](rows: Mapping[str, T]) -> dict[str, T]:
     return {_key(case): row for case, row in rows.items()}
 
 
@@ -137,7 +134,7 @@ def _cached_index(path: Path, *version: int) -> dict[str, dict[str, str]]:
     return _indexed(read_table(path))
 
 
-def _row_of(index: Mapping[str, T], name: str, path: object) -> T:
+def _row_of[T](index: Mapping[str, T], name: str, path: object) -> T:
     whole = folded(name)
     plain, last = without_suffix(whole), PurePosixPath(whole).name
     # Spreadsheets drop the leading zeros of a name that is a number.

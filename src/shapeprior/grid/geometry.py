@@ -1,7 +1,5 @@
 """Where an array's samples lie in physical space."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass
@@ -58,7 +56,8 @@ class Grid:
 
         Each side has a whole number of `multiple` samples.
         """
-        low, high = np.min(points, axis=0), np.max(points, axis=0)
+        points = np.asarray(points)
+        low, high = points.min(axis=0), points.max(axis=0)
         spacing = np.broadcast_to(spacing, len(low))
         counts = np.maximum(np.ceil((high - low) / spacing / multiple - 1e-4), 1) * multiple
         origin = (low + high - (counts - 1) * spacing) / 2

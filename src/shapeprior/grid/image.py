@@ -1,7 +1,5 @@
 """An array with its physical geometry."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -10,14 +10,11 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from shapeprior.grid.errors import InputError
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the units done and the units in all."""
@@ -42,7 +39,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
 def worker_count(jobs: int | None) -> int:
     """Return `jobs`, or the number of cores this process may use."""
     if jobs is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _all_cores()
+        return os.process_cpu_count() or 1
     if jobs < 1:
         raise InputError(f"jobs={jobs} is not usable. Give 1 or more.")
     return jobs
@@ -73,13 +70,13 @@ def one_blas_thread() -> Iterator[None]:
             _blas_users.pop().restore_original_limits()
 
 
-def ordered_map(
+def ordered_map[Item, Outcome](
     function: Callable[[Item], Outcome],
     items: Iterable[Item],
     jobs: int | None = None,
     executor: Executor | None = None,
     recover: Callable[[Item, Exception], Outcome] | None = None,
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """Yield `function(item)` in the order of `items`, with a bounded number in flight.
 
     BLAS is held to one thread meanwhile, so any `jobs` gives the same bytes. If the call or
@@ -121,7 +118,9 @@ def ordered_map(
                 future.cancel()
 
 
-def with_threads(count: int, function: Callable[[Item], Outcome], item: Item) -> Outcome:
+def with_threads[Item, Outcome](
+    count: int, function: Callable[[Item], Outcome], item: Item
+) -> Outcome:
     """Return `function(item)`, within which `in_parts` may use `count` threads."""
     with ThreadPoolExecutor(count) as spare:  # it starts no thread until one is needed
         token = _OWN_THREADS.set((count, spare.map))
@@ -131,7 +130,9 @@ def with_threads(count: int, function: Callable[[Item], Outcome], item: Item) ->
             _OWN_THREADS.reset(token)
 
 
-def in_parts(function: Callable[[Item], Outcome], parts: Iterable[Item]) -> list[Outcome]:
+def in_parts[Item, Outcome](
+    function: Callable[[Item], Outcome], parts: Iterable[Item]
+) -> list[Outcome]:
     """Map over independent parts of one case: in turn, or on the threads of `with_threads`."""
     parts, (threads, spread) = list(parts), _OWN_THREADS.get()
     return list((spread if min(threads, len(parts)) > 1 else map)(function, parts))
@@ -145,7 +146,3 @@ def in_runs(function: Callable[[int, int], object], count: int, run: int) -> Non
         return
     length = -(-count // (threads * run)) * run
     in_parts(lambda first: function(first, min(first + length, count)), range(0, count, length))
-
-
-def _all_cores() -> int:
-    return os.cpu_count() or 1

@@ -1,7 +1,5 @@
 """Position, scale and rotation."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One shape that pulls on the contour, while its pose follows the contour."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the engine asks of a term."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """Diffusion maps and Laplacian eigenmaps of a set of samples, and their extension to new points."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

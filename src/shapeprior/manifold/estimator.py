@@ -1,7 +1,5 @@
 """The manifold of plain vectors, as a scikit-learn transformer."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """Which samples are linked, and how strongly."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Pre-images, projection, attraction and denoising, in any space."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

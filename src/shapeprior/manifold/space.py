@@ -1,7 +1,5 @@
 """Samples together with a differentiable distance."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -93,7 +93,7 @@ def _iterated_pairs(matrix: Weights, constant: Array, count: int) -> tuple[Array
         # A thin graph has tiny spectral gaps but factorises cheaply; a thick one is the reverse.
         seeds = np.unique(pieces, return_index=True)[1]
         hops = csgraph.dijkstra(abs(matrix), indices=seeds, unweighted=True, min_only=True)
-        inverted = np.bincount(hops.astype(int)).max() ** 2 < 60 * size
+        inverted = int(np.bincount(hops.astype(int)).max()) ** 2 < 60 * size
     shift = 1 + 1e-9
     if inverted:
         shifted = (shift * sparse.eye_array(size) - matrix).tocsc()

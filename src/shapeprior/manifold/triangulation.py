@@ -1,7 +1,5 @@
 """Delaunay neighbours among embedded samples."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Choosing the weights, and learning what to expect, on examples that were held out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """Correcting a result with strokes that say "inside" and "outside"."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING

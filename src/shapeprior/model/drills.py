@@ -1,7 +1,5 @@
 """Batches for the network: each example deformed, relit, pasted elsewhere and partly covered."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 

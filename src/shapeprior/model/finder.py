@@ -1,7 +1,5 @@
 """Locating the object in a whole image."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

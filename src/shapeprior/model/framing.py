@@ -3,8 +3,6 @@
 Both are laid out in physical space, so the way a file stores its axes changes nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

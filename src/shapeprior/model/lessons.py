@@ -1,7 +1,5 @@
 """The examples, made ready for every stage to learn from."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Finding the object in an image, and weighing the evidence around it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

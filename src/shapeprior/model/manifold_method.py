@@ -1,7 +1,5 @@
 """Segmenting with shapes alone: a contour under one image term, curvature and the prior."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal

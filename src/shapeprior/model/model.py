@@ -1,7 +1,5 @@
 """A learned model of one kind of object."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args

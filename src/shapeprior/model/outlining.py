@@ -1,7 +1,5 @@
 """From evidence to outlines: one contour a label, under that label's prior."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 

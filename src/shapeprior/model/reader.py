@@ -4,8 +4,6 @@ A first look labels each pixel from its filter responses, and notices covers. Wh
 examples do better on held-out examples, their labels are fused and then corrected.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Mending masks from any source: only what the examples cannot explain is changed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

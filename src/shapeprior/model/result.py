@@ -1,7 +1,5 @@
 """What segmenting or locating in one image gives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Settling one label's outline around strokes that grow it, or that trim it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What the examples say about each label's shape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ A few typical examples are slid over the image near their usual place. The best 
 inside differs most from its surroundings, whichever is brighter.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass

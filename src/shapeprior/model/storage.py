@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,8 +19,6 @@ FORMAT_VERSION = 2  # the fields that a format adds have defaults, so older file
 MOST_BYTES = 4 * 2**30
 MOST_GRID_SAMPLES = 2**27
 _KEY = "shapeprior"
-
-State = TypeVar("State")
 
 
 class _Version(msgspec.Struct):
@@ -54,7 +52,7 @@ def write_state(state: object, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(content)
 
 
-def read_state(kind: type[State], path: str | os.PathLike[str]) -> State:
+def read_state[State](kind: type[State], path: str | os.PathLike[str]) -> State:
     """Load what `write_state` saved. The file names no class or function, so it runs no code."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such model file. Make one with `shapeprior learn`.")
@@ -76,7 +74,7 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return _KEY in (file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
+    except safetensors.SafetensorError, OSError:
         return False
 
 

@@ -1,7 +1,5 @@
 """Choosing the images that are most worth outlining next."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Segmenting by one template: a shallow network places it, and LBF evolves under its pull."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -19,7 +19,7 @@ class Axis:
     high: float
 
     @classmethod
-    def around(cls, values: Sequence[float]) -> "Axis":
+    def around(cls, values: Sequence[float]) -> Axis:
         low, high = min(values), max(values)
         margin = 0.06 * max(high - low, 1e-2 * max(abs(low), abs(high))) or 1.0
         return cls(low - margin, high + margin)

@@ -1,7 +1,5 @@
 """Small pictures of shapes, from their signed distance maps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

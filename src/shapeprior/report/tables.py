@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from shapeprior.grid.overlay import COLOURS
 
 Row = Mapping[str, Any]
-Key = TypeVar("Key", bound=Hashable)
 
 FAILED = "failed"
 _POWERS = ("", "", "²", "³")
@@ -76,7 +75,7 @@ def case_table(rows: Sequence[Row], columns: Sequence[Column]) -> Table:
     return Table(table.headings, table.cells, ["#" + COLOURS[n].tobytes().hex() for n in numbers])
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+def grouped[Key: Hashable](rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
     """Return the rows that share each `key`, in the order of first appearance."""
     groups: dict[Key, list[Row]] = {}
     for row in rows:

@@ -1,7 +1,5 @@
 """Where in the image the object tends to be, and how large: a weak prior on poses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

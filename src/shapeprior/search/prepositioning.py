@@ -5,8 +5,6 @@ that weighs each kernel's highest response. Edges and outlines both keep their o
 which any clutter matches. Lengths are in cells of one square lattice.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import lru_cache

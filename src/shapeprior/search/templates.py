@@ -1,7 +1,5 @@
 """Linear filters that tell the object, in its own frame, from everything else in the examples."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -31,7 +31,7 @@ def redistance(phi: Array, spacing: ArrayLike = 1.0) -> Array:
 
     What is kept places the outline between the samples.
     """
-    cell = float(np.max(spacing))
+    cell = float(np.asarray(spacing).max())
     exact = signed_distance(phi < 0, spacing)
     return np.where(np.abs(exact) < cell, np.clip(phi, -cell, cell), exact).astype(np.float32)
 

@@ -1,7 +1,5 @@
 """Laying many shapes on one outline at once, each by its own pose."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -5,8 +5,6 @@ The suspects are then hidden, so that they no longer drag the examples along, an
 far they lie from what the rest of the outline implies.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The linear baseline: principal components of the examples' distance maps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The trusted part of a contour, as points with normals."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing the examples that follow an outline best."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """What one label's examples say about its shape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Following one moving contour with a shape prior."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """One image's mask on the screen: segmenting it, and correcting it with strokes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Between napari's layers and `Image`s."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The page that learns a model, from layers or from folders."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

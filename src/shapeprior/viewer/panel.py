@@ -1,7 +1,5 @@
 """The plugin's dock widget."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from magicgui.widgets import CheckBox, ComboBox, Container

@@ -1,7 +1,5 @@
 """The page that steps through a cohort's results, the doubtful first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

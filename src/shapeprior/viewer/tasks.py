@@ -1,20 +1,16 @@
 """Slow work beside the window, one piece at a time, with its progress and its errors."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QApplication, QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 
 from shapeprior.grid.errors import InputError
-
-Outcome = TypeVar("Outcome")
 
 _log = logging.getLogger("shapeprior")
 _POLL = 20  # milliseconds
@@ -64,7 +60,7 @@ class Tasks(QWidget):
 
         return slot
 
-    def run(
+    def run[Outcome](
         self, title: str, work: Callable[[], Outcome], then: Callable[[Outcome], object]
     ) -> None:
         """Start `work`, and call `then` with its outcome in the window's thread."""
@@ -110,7 +106,7 @@ class Tasks(QWidget):
             self._reporting(lambda: self._finish(future, then))
             self._show_busy()
 
-    def _finish(self, future: Future[Outcome], then: Callable[[Outcome], object]) -> None:
+    def _finish[Outcome](self, future: Future[Outcome], then: Callable[[Outcome], object]) -> None:
         self.say("")
         then(future.result())
 

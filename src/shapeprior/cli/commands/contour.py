@@ -1,7 +1,5 @@
 """`shapeprior contour`."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any

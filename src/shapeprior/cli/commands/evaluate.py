@@ -1,7 +1,5 @@
 """`shapeprior evaluate`."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

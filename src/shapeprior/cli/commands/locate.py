@@ -1,7 +1,5 @@
 """`shapeprior locate`."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from shapeprior.cli.console import finish, progress_bars

@@ -1,7 +1,5 @@
 """`shapeprior mean`."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer

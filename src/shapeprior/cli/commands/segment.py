@@ -1,7 +1,5 @@
 """`shapeprior segment`."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
