@@ -4,6 +4,7 @@ import torch
 
 from shapeprior.appearance import inference, training, unet
 from shapeprior.appearance.convolution import convolve
+from shapeprior.appearance.muon import turn_filters
 from shapeprior.appearance.network import network_inputs, plan_levels
 from shapeprior.appearance.wiring import total_stride
 from shapeprior.grid.filters import gaussian
@@ -92,13 +93,28 @@ def test_a_patch_knows_its_place_in_the_frame():
     assert not network_inputs(np.zeros((8, 8, 1)), 1, None).any()
 
 
-def test_a_step_is_orthogonal_whatever_the_gradients_scale():
-    weight = torch.eye(8, 40).requires_grad_()
-    left, _, right = torch.linalg.svd(torch.randn(8, 40), full_matrices=False)
-    weight.grad = 1e-4 * left * torch.linspace(1, 10, 8) @ right
-    training._turn_filters(weight, torch.zeros(8, 40), 0.01)
-    step = torch.eye(8, 40) - weight.detach()
-    assert (left.T @ step @ right.T).diagonal().sub(0.01).abs().max() < 0.004
+def test_each_layers_step_is_orthogonal_whatever_its_gradients_scale():
+    torch.manual_seed(0)
+    layers, bases = [], []
+    for shape, scale in ((8, 40), 1e-4), ((6, 40), 1), ((8, 24), 100):
+        left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+        weight = torch.eye(*shape).requires_grad_()
+        weight.grad = scale * left * torch.linspace(1, 10, shape[0]) @ right
+        layers.append((weight, torch.zeros(shape)))
+        bases.append((left, right))
+    turn_filters(layers, 0.01)
+    for (weight, _), (left, right) in zip(layers, bases, strict=True):
+        step = torch.eye(*weight.shape) - weight.detach()
+        assert (left.T @ step @ right.T).diagonal().sub(0.01).abs().max() < 0.004
+
+
+@pytest.mark.parametrize("scale", [0, 1e-20, 1])
+def test_a_gradient_of_low_rank_or_none_takes_no_long_step(scale):
+    torch.manual_seed(0)
+    weight = torch.eye(64, 576).requires_grad_()
+    weight.grad = scale * torch.randn(64, 1) * torch.randn(576)
+    turn_filters([(weight, torch.zeros(64, 576))], 0.01)
+    assert (torch.eye(64, 576) - weight.detach()).norm() < 0.013
 
 
 @pytest.mark.parametrize(

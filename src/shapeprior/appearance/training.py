@@ -11,13 +11,13 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
+from shapeprior.appearance.muon import turn_filters
 from shapeprior.appearance.network import Level, Network
 from shapeprior.appearance.unet import channels_first, convolve, forward, one_thread
 from shapeprior.grid.geometry import Array
 
 _TURN = 0.06  # angle by which a step turns each filter, at the full rate
 _ADAM_RATE = 0.01
-_MOMENTUM = 0.9
 _EPSILON = 1e-5
 
 
@@ -63,8 +63,7 @@ class Trainer:
             self._adam.param_groups[0]["lr"] = _ADAM_RATE * rate
             self._adam.step()
             self._adam.zero_grad()
-            for layer in self._layers:
-                _turn_filters(layer.weight, layer.velocity, _TURN * rate)
+            turn_filters([(layer.weight, layer.velocity) for layer in self._layers], _TURN * rate)
             return loss.item()
 
     @staticmethod
@@ -148,23 +147,3 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
     )
     hiding = functional.binary_cross_entropy_with_logits(cover[:, 0], covered)
     return -(wanted * logs).sum() / weight.numel() - overlap[1:].mean() + hiding
-
-
-@torch.no_grad()
-def _turn_filters(weight: Tensor, velocity: Tensor, angle: float) -> None:
-    """Step along the orthogonalised momentum (Muon), keeping the filters' length.
-
-    PyTorch's own Muon takes only matrices, and works in bfloat16, which most CPUs lack.
-    """
-    assert weight.grad is not None
-    velocity.lerp_(weight.grad, 1 - _MOMENTUM)
-    step = weight.grad.lerp(velocity, _MOMENTUM).flatten(1)
-    step /= step.norm() + 1e-12
-    for _ in range(4):  # Newton–Schulz iterations bring the singular values near 1
-        gram = step @ step.T
-        step = torch.addmm(
-            step, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), step, beta=3.4445
-        )
-    weight.sub_(step.view_as(weight), alpha=angle)
-    weight.mul_(math.sqrt(len(weight)) / weight.norm())
-    weight.grad = None

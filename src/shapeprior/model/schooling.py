@@ -21,7 +21,7 @@ from shapeprior.model.lessons import Lesson
 from shapeprior.model.looks import Looks
 from shapeprior.model.symmetry import mirror_axes
 
-_STEPS = {2: 1700, 3: 800}
+_STEPS = {2: 1800, 3: 800}
 _BATCH = {2: 4, 3: 2}
 _PATCH_SAMPLES = {2: 17_000, 3: 80_000}
 _TESTED_AFTER = 0.7  # share of the steps
