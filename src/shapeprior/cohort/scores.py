@@ -1,5 +1,7 @@
 """The scores that `evaluate` returns, and their means."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
