@@ -1,5 +1,6 @@
 """What a row of the speed table is made of."""
 
+import json
 import os
 import resource
 import subprocess
@@ -8,7 +9,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 Table = Iterator[tuple[str, ...]]
 
@@ -108,6 +111,15 @@ def run_command(
     output = subprocess.check_output(line, env=environment | variables, text=True)
     wall, peak = time.perf_counter() - begun, int(output.rpartition("VmHWM:")[2].split()[0])
     return Usage(_children_cpu() - before, wall, 1024 * peak)
+
+
+def run_script(script: str, library: str, *arguments: object) -> Any:
+    """Return the JSON that `script` prints, run by the Python in LIBRARY_PYTHON or by this one."""
+    python = os.environ.get(f"{library.upper()}_PYTHON")
+    if python is None and find_spec(library) is None:
+        raise ModuleNotFoundError(name=library)
+    command = [python or sys.executable, "-P", script, *map(str, arguments)]
+    return json.loads(subprocess.check_output(command))
 
 
 def best_usage(run: Callable[[], Usage], repeats: int = 3) -> Usage:

@@ -6,12 +6,9 @@ runs as a script, and needs only the peer.
 """
 
 import json
-import os
-import subprocess
 import sys
 import time
 from functools import cache, partial
-from importlib.util import find_spec
 
 import numpy as np
 from scipy import ndimage, spatial, stats
@@ -25,7 +22,9 @@ WORKS = (
 
 
 def comparisons(setup):
-    from speed_rows import Comparison, Timing
+    from speed_rows import Comparison, Timing, run_script
+
+    timings = cache(lambda library: run_script(__file__, library, library))
 
     def timing(library, number):
         return Timing(*timings(library)[number])
@@ -33,15 +32,6 @@ def comparisons(setup):
     for number, work in enumerate(WORKS):
         peers = {peer: partial(timing, peer, number) for peer in ("pydiffmap", "datafold")}
         yield Comparison(work, partial(timing, "shapeprior", number), peers)
-
-
-@cache
-def timings(library):
-    python = os.environ.get(f"{library.upper()}_PYTHON")
-    if python is None and find_spec(library) is None:
-        raise ModuleNotFoundError(name=library)
-    command = [python or sys.executable, "-P", __file__, library]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def estimators(library, width):

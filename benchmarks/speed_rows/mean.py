@@ -3,59 +3,74 @@
 Accuracy is the Dice of every pair of the scans' labels, carried onto the mean. ANTs keeps no
 warps from `build_template`, so each scan is registered to its template once more, untimed. It
 gets intensities scaled to 0 to 1 and the centres joined, and no affine stage: with its default one
-the labels of these small scans agree far less.
+the labels of these small scans agree far less. It may live in another environment, whose Python is
+named in ANTS_PYTHON: this file runs there as a script.
 """
 
 import itertools
-from collections.abc import Iterator
+import json
+import sys
+import time
+from pathlib import Path
 
 import numpy as np
-
-from shapeprior.atlas.means import mean_image
-from shapeprior.files.reading import read_image, read_mask
-from shapeprior.grid.geometry import Array
-from speed_rows import Comparison, Setup, Timing, best_time
 
 SCANS = 10
 SYN_ONLY = {"type_of_transform": "SyNOnly", "initial_transform": "Identity"}
 
 
-def comparisons(setup: Setup) -> Iterator[Comparison]:
+def comparisons(setup):
+    import shapeprior as sp
+    from speed_rows import Comparison, Timing, best_time, run_script
+
     if not setup.has("hippocampus"):
         return
     paths = setup.files("hippocampus", "train")[:SCANS]
-    images = [read_image(path) for path in paths]
-    masks = [read_mask(path.parents[1] / "masks" / path.name) for path in paths]
 
-    def ours() -> Timing:
-        seconds, mean = best_time(lambda: mean_image(images, jobs=1), 2)
+    def ours():
+        images, masks = list(map(sp.read_image, paths)), map(sp.read_mask, map(mask_of, paths))
+        seconds, mean = best_time(lambda: sp.mean_image(images, jobs=1), 2)
         carried = [mean.deformation(i).warp_labels(mask).array for i, mask in enumerate(masks)]
         return Timing(seconds, agreement(carried))
 
-    def build_template() -> Timing:
-        import ants
-
-        def centred(values: Array) -> ants.ANTsImage:
-            origin = [-(n - 1) / 2 for n in values.shape]
-            return ants.from_numpy(values.astype(np.float32), origin=origin)
-
-        ants.config.set_ants_deterministic(True, 1)
-        scans = [centred(np.clip(i.array / np.percentile(i.array, 99), 0, 1)) for i in images]
-        seconds, template = best_time(lambda: ants.build_template(image_list=scans, **SYN_ONLY), 1)
-        carried = []
-        for scan, mask in zip(scans, masks, strict=True):
-            warps = ants.registration(template, scan, **SYN_ONLY)["fwdtransforms"]
-            labels = ants.apply_transforms(template, centred(mask.array), warps, "genericLabel")
-            carried.append(labels.numpy())
-        return Timing(seconds, agreement(carried))
-
-    yield Comparison("The mean of 10 hippocampus scans", ours, {"ANTs": build_template})
+    peers = {"ANTs": lambda: Timing(*run_script(__file__, "ants", *paths))}
+    yield Comparison("The mean of 10 hippocampus scans", ours, peers)
 
 
-def agreement(masks: list[Array]) -> str:
+def mask_of(image):
+    return image.parents[1] / "masks" / image.name
+
+
+def build_template(paths):
+    import ants
+
+    def read(path):
+        return ants.image_read(str(path)).numpy()
+
+    def centred(values):
+        origin = [-(n - 1) / 2 for n in values.shape]
+        return ants.from_numpy(values.astype(np.float32), origin=origin)
+
+    ants.config.set_ants_deterministic(True, 1)
+    scans = [centred(np.clip(scan / np.percentile(scan, 99), 0, 1)) for scan in map(read, paths)]
+    begun = time.process_time()
+    template = ants.build_template(image_list=scans, **SYN_ONLY)
+    seconds, carried = time.process_time() - begun, []
+    for scan, mask in zip(scans, map(read, map(mask_of, paths)), strict=True):
+        warps = ants.registration(template, scan, **SYN_ONLY)["fwdtransforms"]
+        labels = ants.apply_transforms(template, centred(mask), warps, "genericLabel")
+        carried.append(labels.numpy())
+    return seconds, agreement(carried)
+
+
+def agreement(masks):
     scores = [
         2 * ((a == label) & (b == label)).sum() / ((a == label).sum() + (b == label).sum())
         for a, b in itertools.combinations(masks, 2)
         for label in (1, 2)
     ]
     return f"Dice {np.mean(scores):.3f}"
+
+
+if __name__ == "__main__":
+    print(json.dumps(build_template([Path(path) for path in sys.argv[1:]])))

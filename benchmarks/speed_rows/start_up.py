@@ -21,7 +21,7 @@ def table(setup: Setup) -> Table:
         plain = best_usage(partial(segment, SCANS, 1, "--no-network"))
         yield f"`segment`, one `{SCANS}` scan, no network", duration(plain.cpu)
         warm = best_usage(partial(segment, SCANS, 1))
-        yield "The same with the networks", duration(warm.cpu)
+        yield "The same with a network", duration(warm.cpu)
         cold = segment(SCANS, 1, NUMBA_CACHE_DIR=str(setup.folder()))
         yield "What its first run adds, by compiling", duration(cold.cpu - warm.cpu)
     if setup.has(PHOTOS):
