@@ -32,6 +32,12 @@ def test_a_nifti_file_is_read_without_pydicom_which_stays_importable(tmp_path):
     assert subprocess.check_output(line, text=True).split()[-2:] == ["False", "pydicom"]
 
 
+def test_training_leaves_no_message_at_exit(tiny_study, tmp_path):
+    line = [sys.executable, "-c", "from shapeprior.cli.main import main; main()", "learn"]
+    line += ["--masks=train/masks", "--images=train/images", "--steps=1", "-o", tmp_path / "model"]
+    assert subprocess.run(line, cwd=tiny_study, capture_output=True, check=True).stderr == b""
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 def test_compiling_is_announced_once_and_only_on_a_terminal(
     terminal, tmp_path, capsys, monkeypatch

@@ -101,6 +101,16 @@ def test_a_picture_at_twice_the_resolution_gives_the_same_outline(model):
     assert dice(model.segment(np.kron(image, twice)).mask > 0, np.kron(mask, twice) > 0) > 0.9
 
 
+def test_an_object_smaller_than_any_size_sought_scores_less(trained):
+    _, (image,) = worms([0.4], 6)
+    looks, usual = trained.looks, trained.looks.finder.poses
+    picture = looks.normalised(sp.Image(image))
+    (plain,) = looks.sightings(picture, 1)
+    (small,) = looks.sightings(picture, 1, allowed=replace(usual, scales=np.array([1.6, 1.7])))
+    assert small.pose.scale == pytest.approx(plain.pose.scale, rel=0.05)
+    assert small.score / plain.score == pytest.approx((plain.pose.scale / 1.6) ** 0.25, abs=0.04)
+
+
 def test_locating_gives_the_centroid_and_the_box(model):
     (mask,), (image,) = worms([0.4], 6)
     (found,) = model.locate(image)

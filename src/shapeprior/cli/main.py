@@ -1,8 +1,6 @@
 """The application and its commands. A command imports what it needs only when it runs."""
 
-import atexit
 import faulthandler
-import gc
 import importlib
 import os
 import pkgutil
@@ -16,6 +14,7 @@ from shapeprior import __version__
 from shapeprior.cli import commands
 from shapeprior.cli.console import complain, show_notices
 from shapeprior.grid.errors import InputError
+from shapeprior.grid.garbage import collect_seldom
 
 app = typer.Typer(
     add_completion=False,
@@ -56,8 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line, or `arguments`, and exit with its status."""
     if arguments is None:
         faulthandler.enable()  # a crash in compiled code says where it happened
-        atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit by 0.2 s
-        gc.set_threshold(100_000)  # imports make many objects and little garbage
+        collect_seldom()
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spare threads would only spin
         if any(argument.endswith((".nii", ".nii.gz")) for argument in sys.argv):
             _import_nibabel_alone()

@@ -1,9 +1,7 @@
 """Worker processes on this machine. A small case spends a third of its time in Python, where
 threads would wait for each other."""
 
-import atexit
 import faulthandler
-import gc
 import logging
 import multiprocessing
 import os
@@ -14,6 +12,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing.queues import Queue
 from typing import Any
 
+from shapeprior.grid.garbage import collect_seldom
 from shapeprior.grid.parallel import one_blas_thread
 
 _resident: list[Callable[..., Any]] = []
@@ -40,8 +39,7 @@ class Processes(ProcessPoolExecutor):
 def _settle_in(parcels: Queue[Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides when to stop
     faulthandler.enable()
-    atexit.register(gc.freeze)  # collecting Numba's objects would delay the exit
-    gc.set_threshold(100_000)  # imports make many objects and little garbage
+    collect_seldom()
     threading.Thread(target=_follow_parent, daemon=True).start()
     resident, speaks = parcels.get()
     _resident.append(resident)

@@ -31,6 +31,7 @@ _GUIDING_PALETTE = 2.5  # the say of an image's own colours in where a frame mov
 _SHAKY = 0.85
 _HEAD_START = 0.015  # in score, of the best match
 _SIZE_SAY = 0.015  # score lost for each nat of surprise at an object's size
+_TINY_DOUBT = 0.25  # a power of the shortfall in size
 _LARGEST_FIELD = 4.0  # times the examples' diagonal
 
 
@@ -152,7 +153,8 @@ class Looks:
         for sighting in (seen[number] for number in np.argsort(-merits, kind="stable")):
             if not any(sighting.repeats(other) for other in kept):
                 kept.append(sighting)
-        return kept[:count]
+        smallest = (allowed or self.finder.poses).scales[0] * zoom
+        return [_unless_tiny(sighting, smallest) for sighting in kept[:count]]
 
     def _scenes(self, image: Grid) -> list[Scene]:
         """If the examples had one size, another may be another resolution or another field."""
@@ -250,6 +252,11 @@ class Looks:
         if self.reader is not None or size < _SETTLED:
             return None
         return replace(better, scale=max(better.scale, 0.7 * pose.scale))
+
+
+def _unless_tiny(seen: Sighting, smallest: float) -> Sighting:
+    """Cut the score below the `smallest` scale sought: any photo has a scrap that looks right."""
+    return replace(seen, score=seen.score * min(seen.pose.scale / smallest, 1) ** _TINY_DOUBT)
 
 
 def _ask(network: Network, values: Array, visible: Array) -> Evidence:
