@@ -114,12 +114,12 @@ def run_command(
 
 
 def run_script(script: str, library: str, *arguments: object) -> Any:
-    """Return the JSON that `script` prints, run by the Python in LIBRARY_PYTHON or by this one."""
+    """Return the JSON on the last line of `script`, run by any Python in LIBRARY_PYTHON."""
     python = os.environ.get(f"{library.upper()}_PYTHON")
     if python is None and find_spec(library) is None:
         raise ModuleNotFoundError(name=library)
     command = [python or sys.executable, "-P", script, *map(str, arguments)]
-    return json.loads(subprocess.check_output(command))
+    return json.loads(subprocess.check_output(command).splitlines()[-1])
 
 
 def best_usage(run: Callable[[], Usage], repeats: int = 3) -> Usage:
